@@ -1,0 +1,1 @@
+"""Calls that a model wrote as text, in its own markup or in none."""

@@ -1,0 +1,163 @@
+"""Reading the calls in one block of markup, or in a reply that is nothing but a call."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import regex
+
+from repair.dialects import grammars
+from repair.dialects.patterns import patterns
+from repair.outcome import Ending, Refusal
+from repair.reading.document import Document
+from repair.rules import names
+from repair.rules.parse import ARGUMENT_KEYS, NAME_KEYS
+from repair.rules.rename import is_known
+from repair.schema.tool import Tool
+from repair.values import Json
+
+ENVELOPE_KEYS = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, "type", "id", "index", "tool_calls"))
+_NAMED = re.compile(rf"""\b(?:{"|".join(NAME_KEYS)})["']?\s*+:\s*+["']([^"'\n]{{1,128}})["']""")
+_HAS_ARGUMENTS = re.compile(rf"""\b(?:{"|".join(ARGUMENT_KEYS)})["']?\s*+:""")
+_PYTHON_NAME = re.compile(r"([\w.\-]+)\(")
+_FENCE_END = re.compile(r"\s*+```")
+
+
+@dataclass(slots=True)
+class Leak:
+    """One call found in text. `arguments` goes to the cascade, and `text` is how it was written."""
+
+    name: str
+    arguments: Document
+    text: str = ""
+
+
+@dataclass
+class BlockReader:
+    text: str
+    tools: Mapping[str, Tool]
+    ending: Ending
+
+    def block(self, head: regex.Match[str]) -> tuple[list[Leak], int]:
+        """The calls in the block that `head` starts, and the index after its closers."""
+        body = next(g for g in ("json", "tagged", "elements", "envelope", "pythonic") if head[g])
+        name, start = head["name"] or "", head.start(body)
+        try:
+            leaks, end = self._body(body, name, start, bare=False)
+            if "```" in head[0] and (fence := _FENCE_END.match(self.text, end)):
+                end = fence.end()
+            end = patterns().closers.match(self.text, end).end()  # type: ignore[union-attr]
+            if body == "tagged":
+                self._check_no_stray_closer(end)
+        except Refusal as refusal:
+            # Where the block ends is unknown, and what is inside it must not be taken for a call.
+            closers = list(patterns().closer.finditer(self.text, start))
+            end = closers[-1].end() if closers else len(self.text)
+            leaks = [Leak(name or self._name_in(start, end), Document([], refusal=refusal))]
+        return _marked(leaks, self.text[head.start() : end]), end
+
+    def bare(self, head: regex.Match[str]) -> list[Leak]:
+        """The calls, if the rest of the text is nothing but calls to declared tools."""
+        whole = self.text[head.start("body") :].rstrip()
+        if head["fence"]:
+            whole = whole.removesuffix(head["fence"]).rstrip()
+        if head["tag"]:
+            whole = whole.removesuffix(f"</{head['tag']}>").rstrip()
+        inner = BlockReader(whole, self.tools, self.ending)
+        body = "json" if head["json"] else "pythonic" if head["pythonic"] else "envelope"
+        start = head.start("json") - head.start("body") if head["json"] else 0
+        try:
+            leaks, end = inner._body(body, head["name"] or "", start, bare=True)
+        except Refusal as refusal:
+            # A broken envelope is still clearly a call. Broken code is just code.
+            broken = refusal.fault.reason == "cut-off" or whole.endswith(("}", "]"))
+            if body != "envelope" or not broken or not _HAS_ARGUMENTS.search(whole):
+                return []
+            leaks, end = [Leak(inner._name_in(0, 512), Document([], refusal=refusal))], len(whole)
+        if not patterns().closers.fullmatch(whole, end):
+            return []
+        return _marked(leaks, whole) if leaks and self._tool(leaks[0].name) else []
+
+    def _body(self, body: str, name: str, start: int, bare: bool) -> tuple[list[Leak], int]:
+        text, ending = self.text, self.ending
+        if body == "pythonic":
+            calls, end = grammars.pythonic(text, start)
+            return [Leak(*call) for call in calls], end
+        if body == "tagged":
+            document, end = grammars.tagged(text, start, self._tool(name), ending)
+        elif body == "elements":
+            document, end = grammars.elements(text, start, ending)
+        else:
+            tool = self._tool(name or self._name_in(start, start + 512))
+
+            def known(key: str) -> bool:
+                return key in ENVELOPE_KEYS or bool(tool and is_known(key, tool.schema()))
+
+            document, end = grammars.json_payload(text, start, known, ending)
+        if body != "envelope":
+            return [Leak(name, document)], end
+        leaks = [self._envelope(item, document, bare) for item in _items(document.values)]
+        return [leak for leak in leaks if leak] if all(leaks) else [], end
+
+    def _envelope(self, item: Json, document: Document, bare: bool) -> Leak | None:
+        """Without markup around it, only an exact envelope counts: the rest is ordinary JSON."""
+        while isinstance(item, dict):
+            rest = {k: v for k, v in item.items() if k not in ("type", "id", "index")}
+            if len(rest) != 1 or not isinstance(inner := next(iter(rest.values())), dict):
+                break
+            key = next(iter(rest))
+            if key not in NAME_KEYS:
+                if key in ARGUMENT_KEYS or (bare and len(item) > 1):
+                    break
+                return Leak(key, Document([inner], dict(document.rules), document.sources))
+            item = inner
+        fields = dict(item) if isinstance(item, dict) else {}
+        name = next((fields.pop(k) for k in NAME_KEYS if isinstance(fields.get(k), str)), "")
+        key = next((k for k in ARGUMENT_KEYS if k in fields), None)
+        if fields.get("type") in ("function", "tool_use", "function_call", "tool_call"):
+            del fields["type"]
+        arguments = fields.pop(key) if key else fields
+        extra = fields.keys() - {"id", "index"} if key else set()
+        if bare and (not key or extra or _is_schema(arguments)):
+            return None
+        refusal = Refusal("ambiguous", 'put every argument inside "arguments"') if extra else None
+        return Leak(name, Document([arguments], dict(document.rules), document.sources, refusal))
+
+    def _check_no_stray_closer(self, end: int) -> None:
+        """A closer left over in the prose means that a value was cut at a tag inside it."""
+        following = patterns().block.search(self.text, end)
+        limit = following.start() if following else len(self.text)
+        if patterns().parameter_closer.search(self.text, end, limit):
+            raise Refusal("ambiguous", "a parameter's value holds call markup")
+
+    def _tool(self, name: str) -> Tool | None:
+        return self.tools.get(names.resolve(name, self.tools) or "")
+
+    def _name_in(self, start: int, end: int) -> str:
+        found = _NAMED.search(self.text, start, end) or _PYTHON_NAME.search(self.text, start, end)
+        return found[1] if found else ""
+
+
+def _items(values: list[Json]) -> list[Json]:
+    items = []
+    for value in values:
+        if isinstance(value, dict) and value.keys() == {"tool_calls"}:
+            value = value["tool_calls"]
+        items += value if isinstance(value, list) else [value]
+    return items
+
+
+def _is_schema(arguments: Json) -> bool:
+    """A tool's definition has the same envelope as a call to it."""
+    return (
+        isinstance(arguments, dict)
+        and arguments.get("type") == "object"
+        and isinstance(arguments.get("properties"), dict)
+    )
+
+
+def _marked(leaks: list[Leak], text: str) -> list[Leak]:
+    for leak in leaks:
+        leak.text = text
+        leak.arguments.rules = {"leaked-call": None, **leak.arguments.rules}
+    return leaks

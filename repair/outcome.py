@@ -1,0 +1,78 @@
+"""What the cascade returns."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from repair.values import Path
+
+# How the output ended: the model stopped by itself, hit a token limit, or nobody knows.
+Ending: TypeAlias = Literal["stop", "length", "unknown"]
+# An undeclared key, and the absent property that it most likely stood for.
+Stray: TypeAlias = tuple[str, str]
+
+
+@dataclass(slots=True)
+class Call:
+    """A call that is safe to run. `arguments` is the text of a JSON object."""
+
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """One change. It never holds an argument's value, so it is safe to log."""
+
+    rule: str
+    path: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """One reason to refuse. `text` is for the model and may quote a value."""
+
+    reason: str
+    path: Path
+    text: str
+
+
+@dataclass(slots=True)
+class Clean:
+    """The call was valid: `calls` holds it, byte for byte."""
+
+    calls: tuple[Call, ...]
+    strays: tuple[Stray, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(slots=True)
+class Repaired:
+    """The call had one reading. Objects that were glued together give several `calls`."""
+
+    calls: tuple[Call, ...]
+    hints: tuple[Hint, ...]
+    strays: tuple[Stray, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(slots=True)
+class Unrepairable:
+    """The call must not run. `coaching` tells the model what to send instead."""
+
+    reason: str
+    coaching: str
+    tool: str | None = field(default=None, repr=False)
+    faults: tuple[Fault, ...] = field(default=(), repr=False)
+    # The JSON text of each declared argument that was valid.
+    sound: dict[str, str] = field(default_factory=dict, repr=False)
+    strays: tuple[Stray, ...] = field(default=(), repr=False, compare=False)
+
+
+Outcome: TypeAlias = Clean | Repaired | Unrepairable
+
+
+class Refusal(Exception):
+    """Raised by a step that finds no single reading of the whole call."""
+
+    def __init__(self, reason: str, text: str) -> None:
+        super().__init__(text)
+        self.fault = Fault(reason, (), text)

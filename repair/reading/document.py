@@ -1,0 +1,109 @@
+"""Reading a whole text: the values in it, without the junk around and between them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from repair.outcome import Ending, Refusal
+from repair.reading.reader import Reader
+from repair.values import MAX_REPAIR_BYTES, Json, Sources, same
+
+_TOKEN = (
+    r"<[|｜][^<>\s]{1,40}>|</[\w:|｜▁]{1,40}>|<(?:tool_call\|?|eos|end_of_turn|end_function_call)>"
+    r"|\[(?:/?TOOL_CALLS|ARGS|END_TOOL_REQUEST)\]|`{3,}+(?:json5?|python|javascript|js)?|`"
+)
+_LEADING = re.compile(rf"(?:\s++|{_TOKEN})*+", re.IGNORECASE)
+_TRAILING = re.compile(rf"(?:[\s,;]++|{_TOKEN}|(?P<closer>[}}\])]))*", re.IGNORECASE)
+_BRACELESS = re.compile(r"""(["']?)[\w$\-]++["']?\s*+:""")
+_SPACE = re.compile(r"\s+")
+
+
+@dataclass(slots=True)
+class Document:
+    """Values that were read, the rules that it took, or the refusal that stopped it."""
+
+    values: list[Json]
+    rules: dict[str, None] = field(default_factory=dict)
+    sources: Sources = field(default_factory=Sources)
+    refusal: Refusal | None = None
+
+
+def read(text: str, sources: Sources, known: Callable[[str], bool], ending: Ending) -> Document:
+    """Read `text` as it stands and, only if that fails, with quotes taken as inner ones."""
+    check_size(text)
+    start = _LEADING.match(text).end()  # type: ignore[union-attr]
+    rules: dict[str, None] = {"surrounding-junk": None} if text[:start].strip() else {}
+    if _BRACELESS.match(text, start) and text.rstrip().endswith("}"):
+        text, start, ending = "{" + text[start:], 0, "unknown"
+        rules["opening-brace"] = None
+    reader = Reader(text, sources, known, may_close=ending == "stop")
+    try:
+        values = _values(reader, start)
+    except Refusal as refusal:
+        if refusal.fault.reason not in ("syntax", "cut-off"):
+            raise
+        reader = Reader(text, sources, known, guess=True)
+        try:
+            values = _values(reader, start)
+        except Refusal:
+            raise refusal from None
+    return Document(values, rules | reader.rules, sources)
+
+
+def read_container(text: str, sources: Sources) -> Json:
+    """The array or object that is all of `text`, with no guess and nothing added, or None."""
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    reader = Reader(text, sources)
+    try:
+        value, end = reader.value(0)
+        return value if reader.skip(end) == len(text) else None
+    except Refusal:
+        return None
+
+
+def check_size(text: str) -> None:
+    size = len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
+    if size > MAX_REPAIR_BYTES:
+        raise Refusal("too-large", "the arguments are invalid and too large to repair (over 1 MiB)")
+
+
+def _values(reader: Reader, pos: int) -> list[Json]:
+    text, rules = reader.text, reader.rules
+    values: list[Json] = []
+    surplus_closer = False
+    while True:
+        start = pos
+        value, end = reader.value(start)
+        if values and (value == {} or values[-1] == {} or same(value, values[-1])):
+            rules["repeated"] = None
+            values[-1] = values[-1] or value
+        else:
+            values.append(value)
+        junk = _TRAILING.match(text, reader.skip(end))
+        assert junk is not None
+        surplus_closer |= bool(junk["closer"])
+        pos = junk.end()
+        if junk[0].strip():
+            rules["surrounding-junk"] = None
+        if pos == len(text):
+            break
+        if text[pos] != "{" or not isinstance(value, dict):
+            raise reader.unexpected(pos)
+        if reader.may_close and _starts_again(text, start, end, pos):
+            rules["repeated"] = None
+            break
+    # One object that was closed too early also looks like several.
+    if len(values) > 1 and (surplus_closer or "closing-brace" in rules):
+        raise Refusal("ambiguous", "the braces do not match; send one JSON object for each call")
+    return values
+
+
+def _starts_again(text: str, start: int, end: int, pos: int) -> bool:
+    """Whether all that follows `pos` is a beginning of the object before it."""
+    if len(text) - pos > 2 * (end - start):
+        return False
+    whole, rest = text[start:end], text[pos:].rstrip()
+    return whole.startswith(rest) or (
+        not rest.endswith("}") and _SPACE.sub("", whole).startswith(_SPACE.sub("", rest))
+    )

@@ -1,0 +1,245 @@
+"""Reading one value from JSON, JSON5, a Python literal, or a damaged mix of them."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from json.decoder import scanstring  # type: ignore[attr-defined]
+
+from repair.coaching import quoted
+from repair.outcome import Refusal
+from repair.reading import escapes, quotes
+from repair.values import MAX_DEPTH, Json, Sources, same
+
+_SPACE = re.compile(r"[ \t\r\n]*+")
+_RELAXED_SPACE = re.compile(r"(?:[\s\ufeff]++|//[^\n\r\u2028\u2029]*+|/\*.*?\*/)*+", re.DOTALL)
+_BODY = {q: re.compile(rf"{q}((?:[^{q}\\]++|\\.)*+){q}", re.DOTALL) for q in "\"'"}
+_TRIPLE = re.compile(r"""("{3}|'{3})(?!["'])((?:[^\\]|\\.)*?)\1""", re.DOTALL)
+_DELIMITER = re.compile(r'<\|"\|>|<escape>')
+_NUMBER = re.compile(
+    r"([-+]?)(?:0[xX]([0-9a-fA-F]{1,256})"
+    r"|(?=\.?[0-9])(0|[1-9][0-9]{0,999})?(\.[0-9]{0,999})?([eE][-+]?[0-9]{1,3})?)(?![\w.])"
+)
+_WORD = re.compile(r"(true|false|null|True|False|None)\b")
+_WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
+_BARE_KEY = re.compile(r'("?)((?:[^\W\d]|[$@])[\w$.\-]*+)("?)\s*+:')
+_UNCLOSED_KEY = re.compile(r'"([\w$\-]++): ?(?=["\[{][^:\s]|[-\d]|true\b|false\b)')
+_QUOTED_KEY = re.compile(r'"(?:[^"\\]++|\\.)*+"\s*+[:/]')
+_HUGE_NUMBER = re.compile(r"-?(?:[0-9.]{1000}|[0-9.]++[eE][-+]?[0-9]{4})")
+# A token or fence marks the end of the text as surely as its last character does.
+_END = re.compile(r"\Z|<[/|｜]|<\w+\|>|<end_|\[END_|\[/|```")
+_CLOSERS = {"{": "}", "[": "]", "(": ")"}
+_NOTHING = object()
+
+
+@dataclass(slots=True)
+class _Open:
+    """A container that is still being read."""
+
+    members: Json
+    closer: str
+    start: int
+    key: str = ""
+
+
+class Reader:
+    """Reads values from `text`, and lists in `rules` each leniency that it needed.
+
+    `known` tells declared keys. `may_close` allows missing final braces, and `guess` allows
+    unescaped quotes inside strings.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        sources: Sources,
+        known: Callable[[str], bool] = lambda _: True,
+        *,
+        may_close: bool = False,
+        guess: bool = False,
+        python: bool = False,
+    ) -> None:
+        self.text, self.sources, self.known = text, sources, known
+        self.may_close, self.guess, self.python = may_close, guess, python
+        self.rules: dict[str, None] = {}
+        self._scan_directly = not guess
+
+    def value(self, pos: int) -> tuple[Json, int]:
+        """The value that starts at `pos`, and the index after it."""
+        text = self.text
+        stack: list[_Open] = []
+        pos = self.skip(pos)
+        while True:
+            if closer := _CLOSERS.get(text[pos : pos + 1]):
+                if len(stack) == MAX_DEPTH:
+                    raise Refusal("too-large", f"values are nested over {MAX_DEPTH} levels deep")
+                stack.append(_Open({} if closer == "}" else [], closer, pos))
+                value, pos = _NOTHING, pos + 1
+            else:
+                value, pos = self._scalar(pos, stack[-1] if stack else None)
+            while stack:
+                top = stack[-1]
+                closed, pos = self._after(value, top, pos)
+                if not closed:
+                    break
+                value = stack.pop().members
+                if top.closer == "}":
+                    self.sources.keep(value, text, top.start, pos)
+            else:
+                return value, pos
+
+    def skip(self, pos: int) -> int:
+        """The index after white space and comments."""
+        char = self.text[pos : pos + 1]
+        if " " < char < "\x7f" and char != "/":
+            return pos
+        plain = _SPACE.match(self.text, pos).end()  # type: ignore[union-attr]
+        end = _RELAXED_SPACE.match(self.text, plain).end()  # type: ignore[union-attr]
+        if end > plain:
+            # In "url = "//host/a"" the slashes are no comment.
+            if plain == pos and self.text[pos - 1] == '"' and '"' in self.text[pos:end]:
+                raise self.unexpected(pos)
+            self.rules["json5"] = None
+        return end
+
+    def unexpected(self, pos: int) -> Refusal:
+        if pos >= len(self.text):
+            return Refusal("cut-off", "the text ends before the arguments do")
+        near = quoted(self.text[max(pos - 20, 0) : pos + 20])
+        return Refusal("syntax", f"the arguments are not valid JSON near {near}")
+
+    def _after(self, value: Json, top: _Open, end: int) -> tuple[bool, int]:
+        """Store `value`, then close `top` or move on to the start of its next value."""
+        text, first = self.text, value is _NOTHING
+        if not first:
+            self._store(value, top)
+        pos = self.skip(end)
+        comma = not first and text.startswith(",", pos)
+        if comma:
+            pos = self.skip(pos + 1)
+        if text.startswith(top.closer, pos):
+            if top.closer == ")":
+                if len(top.members) == 1 and not comma:
+                    raise self.unexpected(pos)
+                self.rules["python-literal"] = None
+            elif comma:
+                self.rules["trailing-comma"] = None
+            return True, pos + 1
+        if _END.match(text, pos) and not _DELIMITER.match(text, pos):
+            if first or top.closer != "}" or text[end:pos].strip() or not self._whole(value, end):
+                raise self.unexpected(len(text))
+            self.rules["closing-brace"] = None
+            return True, end
+        if not (first or comma):
+            adjacent_objects = text[end - 1] + text[pos] == "}{"
+            if (pos == end and not adjacent_objects) or text[pos] in "+-":
+                raise self.unexpected(pos)
+            self.rules["missing-comma"] = None
+        return False, self._key(top, value, pos) if top.closer == "}" else pos
+
+    def _whole(self, value: Json, end: int) -> bool:
+        """Whether the last value is surely complete although no brace follows it."""
+        if not self.may_close or "inner-quotes" in self.rules:
+            return False
+        if isinstance(value, str):
+            misplaced_brace = value.endswith("}") and value.count("}") > value.count("{")
+            return not (misplaced_brace or value.rstrip(" ").endswith(("(", "=", "[", "{")))
+        return end < len(self.text) or isinstance(value, dict | list | bool | None)
+
+    def _store(self, value: Json, top: _Open) -> None:
+        if top.closer != "}":
+            top.members.append(value)
+        elif top.key not in top.members:
+            top.members[top.key] = value
+        elif same(top.members[top.key], value):
+            self.rules["repeated"] = None
+        else:
+            raise Refusal("duplicate-key", f"{quoted(top.key)} is given twice; give it once")
+
+    def _key(self, top: _Open, previous: Json, pos: int) -> int:
+        text = self.text
+        bare = _BARE_KEY.match(text, pos)
+        if bare and not bare[1]:
+            # In "s = a + ", size: " + b" the word is part of the string.
+            open_ended = isinstance(previous, str) and previous.endswith((" ", "(", "=", "+"))
+            if open_ended and not self.known(bare[2]):
+                raise self.unexpected(pos)
+            self.rules["key-quote" if bare[3] else "json5"] = None
+            top.key = bare[2]
+        elif bare and bare[3]:
+            top.key = bare[2]
+        elif (bare := _UNCLOSED_KEY.match(text, pos)) and not _QUOTED_KEY.match(text, pos):
+            if not self.known(bare[1]):
+                raise self.unexpected(pos)
+            self.rules["key-quote"] = None
+            top.key = bare[1]
+        else:
+            self.python |= text.startswith("'", pos)
+            top.key, pos = self._string(pos, None)
+            pos = self.skip(pos)
+            if not text.startswith(":", pos):
+                raise self.unexpected(pos)
+            return self.skip(pos + 1)
+        return self.skip(bare.end())
+
+    def _scalar(self, pos: int, top: _Open | None) -> tuple[Json, int]:
+        if self.text.startswith(('"', "'", "<"), pos):
+            return self._string(pos, top)
+        if word := _WORD.match(self.text, pos):
+            if word[0][0].isupper():
+                self.rules["python-literal"] = None
+            return _WORDS[word[0]], word.end()
+        if not (number := _NUMBER.match(self.text, pos)):
+            if _HUGE_NUMBER.match(self.text, pos):
+                raise Refusal("too-large", "a number has too many digits")
+            raise self.unexpected(pos)
+        sign, hexadecimal, whole, fraction, exponent = number.groups("")
+        whole = str(int(hexadecimal, 16)) if hexadecimal else whole or "0"
+        as_json = sign.strip("+") + whole + fraction.rstrip(".") + exponent
+        if as_json != number[0]:
+            self.rules["json5"] = None
+        return self.sources.number(as_json, number[0]), number.end()
+
+    def _string(self, pos: int, top: _Open | None) -> tuple[str, int]:
+        text, quote = self.text, self.text[pos : pos + 1]
+        if quote not in _BODY:
+            return self._delimited(pos)
+        if text.startswith(quote * 3, pos) and (triple := _TRIPLE.match(text, pos)):
+            self.rules["python-literal"] = None
+            return escapes.decode(triple[2], True, {}), triple.end()
+        if quote == "'":
+            self.rules["python-literal"] = None
+        elif self._scan_directly and not self.python and (scanned := self._scan(pos)):
+            return scanned
+        if self.guess and top:
+            taken = top.members.__contains__
+            end, passed = quotes.string_end(text, pos, top.closer, taken, self.known)
+            if passed:
+                self.rules["inner-quotes"] = None
+        elif body := _BODY[quote].match(text, pos):
+            end = body.end() - 1
+        else:
+            raise Refusal("cut-off", "the text ends inside a string")
+        return escapes.decode(text[pos + 1 : end], self.python or quote == "'", self.rules), end + 1
+
+    def _scan(self, pos: int) -> tuple[str, int] | None:
+        """Decode at C speed. An error costs a pass over the text, so each happens only once."""
+        for strict in (False,) if "raw-control" in self.rules else (True, False):
+            try:
+                scanned: tuple[str, int] = scanstring(self.text, pos + 1, strict)
+            except ValueError:
+                continue
+            if not strict:
+                self.rules["raw-control"] = None
+            return scanned
+        self._scan_directly = False
+        return None
+
+    def _delimited(self, pos: int) -> tuple[str, int]:
+        """Gemma puts raw text between two tokens instead of quotes."""
+        if not (opener := _DELIMITER.match(self.text, pos)):
+            raise self.unexpected(pos)
+        end = self.text.find(opener[0], opener.end())
+        if end < 0:
+            raise Refusal("cut-off", "the text ends inside a string")
+        self.rules["string-delimiter"] = None
+        return self.text[opener.end() : end], end + len(opener[0])

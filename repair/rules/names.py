@@ -1,0 +1,59 @@
+"""Step 0: which declared tool a name stands for. A typo is never corrected."""
+
+import re
+from collections.abc import Collection
+
+from rapidfuzz import fuzz, process
+
+from repair.coaching import listed, quoted
+from repair.outcome import Refusal
+from repair.values import fold
+
+_ARGUMENTS = re.compile(r"<arg_key>|<parameter[ =]|\{|\(")
+_TOKEN = r"<[|｜][^<>]{0,40}>|</[\w:]{1,40}>|\[ARGS\]"
+_FIRST_TOKEN = re.compile(_TOKEN)
+_ONLY_TOKENS = re.compile(rf"(?:{_TOKEN}|\s|>|commentary|analysis|final|json)*+")
+_PREFIXED = re.compile(r"functions[._:/](.+?)([:_]\d+)?", re.IGNORECASE | re.DOTALL)
+_MCP = re.compile(r"mcp__.+?__(.+)")
+_MAX_NAME = 512
+
+
+def split(name: str) -> tuple[str, str]:
+    """The name, and any argument markup that ran into it."""
+    found = _ARGUMENTS.search(name)
+    return (name[: found.start()].rstrip("> \n"), name[found.start() :]) if found else (name, "")
+
+
+def resolve(name: str, declared: Collection[str]) -> str | None:
+    if name in declared:
+        return name
+    if len(name) > _MAX_NAME:
+        return None
+    if (token := _FIRST_TOKEN.search(name)) and _ONLY_TOKENS.fullmatch(name, token.start()):
+        name = name[: token.start()]
+    name = name.strip()
+    readings = {name}
+    if prefixed := _PREFIXED.fullmatch(name):
+        readings |= {prefixed[1], prefixed[1] + (prefixed[2] or "")}
+    readings |= {half for each in readings if (half := _half(each))}
+    folded = {fold(each) for each in readings} - {""}
+    fits = (
+        [tool for tool in declared if tool in readings]
+        or [tool for tool in declared if fold(tool) in folded]
+        or [tool for tool in declared if (mcp := _MCP.fullmatch(tool)) and fold(mcp[1]) in folded]
+    )
+    return fits[0] if len(fits) == 1 else None
+
+
+def unknown(name: str, declared: Collection[str]) -> Refusal:
+    nearest = process.extract(name[:_MAX_NAME], list(declared), scorer=fuzz.WRatio, limit=8)
+    tools = listed([quoted(tool) for tool, _, _ in nearest]) or "none"
+    which = "The nearest tools" if len(declared) > len(nearest) else "The tools"
+    return Refusal("unknown-tool", f"There is no such tool. {which} are: {tools}")
+
+
+def _half(name: str) -> str:
+    """The first half of a name that was written twice."""
+    middle = len(name) // 2
+    joint = name[middle] if len(name) % 2 else ""
+    return name[:middle] if name[:middle] == name[-middle:] and joint in " \n." else ""

@@ -1,0 +1,1 @@
+"""Clients' schemas, made uniform and safe to evaluate."""

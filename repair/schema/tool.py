@@ -1,0 +1,25 @@
+"""One declared tool."""
+
+from repair.posture import Posture
+from repair.schema.shape import Schema
+from repair.values import Json
+
+
+class Tool:
+    def __init__(self, function: dict[str, Json]) -> None:
+        self.definition = function
+        self.name: str = function["name"]
+        parameters = function.get("parameters")
+        self.parameters: dict[str, Json] = parameters if isinstance(parameters, dict) else {}
+        self._strict = function.get("strict") is True
+        # Zod and its like close every object without meaning to, and sign their work.
+        self._closed_by_generator = "$schema" in self.parameters and not self._strict
+        self._schemas: dict[bool, Schema] = {}
+
+    def schema(self, posture: Posture | None = None) -> Schema:
+        mode = posture.unknown_keys if posture else "auto"
+        keep_closed = not self._closed_by_generator if mode == "auto" else mode != "allow"
+        if keep_closed not in self._schemas:
+            schema = Schema(self.parameters, keep_closed=keep_closed, strict=self._strict)
+            self._schemas[keep_closed] = schema
+        return self._schemas[keep_closed]

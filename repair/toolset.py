@@ -1,0 +1,39 @@
+"""The library's entry point."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from repair.cascade import cascade
+from repair.outcome import Ending, Outcome
+from repair.posture import Posture
+from repair.schema.tool import Tool
+
+_DEFAULT = Posture()
+
+
+class Toolset:
+    """The tools of a request. Build it once and reuse it: it keeps the compiled schemas.
+
+    `tools` are OpenAI definitions, nested (Chat Completions) or flat (Responses). Entries of
+    another `type` are skipped.
+    """
+
+    def __init__(self, tools: Iterable[Mapping[str, Any]]) -> None:
+        self.by_name: dict[str, Tool] = {}
+        for index, tool in enumerate(tools):
+            if not isinstance(tool, Mapping):
+                raise ValueError(f"tools[{index}] is not an object")
+            if tool.get("type", "function") != "function":
+                continue
+            function = tool.get("function", tool)
+            if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+                raise ValueError(f"tools[{index}] has no function name")
+            self.by_name[function["name"]] = Tool(dict(function))
+
+    def repair(
+        self, name: str, arguments: Any, *, posture: Posture = _DEFAULT, ending: Ending = "stop"
+    ) -> Outcome:
+        """Judge one call. `arguments` is the raw text, or an object if the server sent one."""
+        if ending not in ("stop", "length", "unknown"):
+            raise ValueError(f"ending: {ending!r} is not one of stop, length, unknown")
+        return cascade(self.by_name, name, arguments, posture, ending)

@@ -1,0 +1,126 @@
+"""JSON values: comparing them, and writing them back without changing a number or a character."""
+
+import json
+import re
+from decimal import Decimal
+from json.encoder import encode_basestring
+from typing import Any, TypeAlias
+
+Json: TypeAlias = Any
+Path: TypeAlias = tuple[str | int, ...]
+
+MAX_DEPTH = 64
+MAX_REPAIR_BYTES = 1 << 20
+
+_KINDS: dict[type, str] = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    Decimal: "number",
+    type(None): "null",
+}
+_SEPARATORS = re.compile(r"[\s_.\-]+")
+_NAME = re.compile(r"[\w$@.\-]{1,64}")
+
+
+class Sources:
+    """How numbers and objects were written. It stands apart from the values, keyed by their
+    identity, because the validator takes no subclass of a number."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[int, tuple[Decimal, str, str]] = {}
+        self._objects: dict[int, tuple[Json, str, int, int]] = {}
+
+    def number(self, as_json: str, written: str) -> int | float | Decimal:
+        if as_json == written:
+            plain = int(as_json) if as_json.lstrip("-").isdigit() else float(as_json)
+            if repr(plain) == written:
+                return plain
+        exact = Decimal(as_json)
+        self._numbers[id(exact)] = exact, as_json, written
+        return exact
+
+    def keep(self, value: Json, text: str, start: int, end: int) -> None:
+        self._objects[id(value)] = value, text, start, end
+
+    def written(self, value: Json) -> str:
+        """A number or an object as the model wrote it."""
+        if id(value) in self._numbers:
+            return self._numbers[id(value)][2]
+        if id(value) in self._objects:
+            _, text, start, end = self._objects[id(value)]
+            return text[start:end]
+        return self.dump(value)
+
+    def dump(self, value: Json) -> str:
+        """Compact JSON, in which only lone surrogates and what JSON demands are escaped."""
+        text = self._dump(value)
+        return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+
+    def _dump(self, value: Json) -> str:
+        if isinstance(value, str):
+            return encode_basestring(value)
+        if isinstance(value, dict):
+            members = [f"{encode_basestring(k)}:{self._dump(v)}" for k, v in value.items()]
+            return f"{{{','.join(members)}}}"
+        if isinstance(value, list):
+            return f"[{','.join([self._dump(item) for item in value])}]"
+        if isinstance(value, Decimal):
+            return self._numbers[id(value)][1]
+        return repr(value) if type(value) is int else json.dumps(value)
+
+
+def _unique(pairs: list[tuple[str, Json]]) -> Json:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise ValueError("duplicate key")
+    return members
+
+
+def _no_constant(name: str) -> None:
+    raise ValueError(name)
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constant).raw_decode
+
+
+def strict_object(text: str) -> dict[str, Json] | None:
+    """The object that `text` holds, if it is standard JSON with no key given twice."""
+    text = text.strip(" \t\r\n")
+    try:
+        value, end = _decode(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if end == len(text) and type(value) is dict else None
+
+
+def kind_of(value: Json) -> str:
+    return _KINDS[type(value)]
+
+
+def same(left: Json, right: Json) -> bool:
+    """JSON equality, in which true is not 1."""
+    if kind_of(left) != kind_of(right):
+        return False
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return bool(left == right)
+
+
+def fold(name: str) -> str:
+    """A name without its case and separators."""
+    return _SEPARATORS.sub("", name).casefold()
+
+
+def safe_name(name: str) -> str:
+    """A name that may be logged: a garbled one can hold an argument's value."""
+    return name if _NAME.fullmatch(name) else "(garbled)"
+
+
+def show_path(path: Path) -> str:
+    return "$" + "".join(f"[{p}]" if isinstance(p, int) else f".{safe_name(p)}" for p in path)

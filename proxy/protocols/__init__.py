@@ -1,0 +1,19 @@
+"""One module for each wire format. They read and write bytes, and decide nothing."""
+
+from proxy.protocols.base import Request
+from proxy.protocols.chat import ChatRequest
+from proxy.protocols.messages import MessagesRequest
+from proxy.protocols.ollama import OllamaRequest
+from proxy.protocols.responses import ResponsesRequest
+
+PROTOCOLS: tuple[type[Request], ...] = (
+    ChatRequest,
+    MessagesRequest,
+    ResponsesRequest,
+    OllamaRequest,
+)
+
+
+def protocol_at(path: str) -> type[Request] | None:
+    path = path.rstrip("/")
+    return next((protocol for protocol in PROTOCOLS if path.endswith(protocol.path)), None)

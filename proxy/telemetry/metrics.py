@@ -1,0 +1,62 @@
+"""Prometheus counters. Clients and models choose the names, so the label sets are bounded."""
+
+import os
+
+from prometheus_client import CollectorRegistry, Counter, generate_latest, multiprocess
+
+MAX_MODELS = 50
+MAX_TOOLS = 200
+MAX_SERIES = 2000
+OTHER = "(other)"
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self._models: set[str] = set()
+        self._tools: set[str] = set()
+        self._series: dict[tuple[object, ...], Counter] = {}
+        self._turns = self._counter("turns", "Replies with a call or a fault", "outcome")
+        self._calls = self._counter("calls", "Calls as first made", "tool", "outcome")
+        self._rules = self._counter("rules", "Repairs and refusals", "tool", "rule", "outcome")
+        self._reasks = self._counter("reasks", "Extra generations")
+        self._tokens = self._counter("reask_tokens", "Prompt and output tokens of re-asks")
+
+    def _counter(self, name: str, description: str, *labels: str) -> Counter:
+        return Counter(f"toolmend_{name}", description, ("model", *labels), registry=self._registry)
+
+    def turn(self, model: str, outcome: str, reasks: int, tokens: int) -> None:
+        self._child(self._turns, model, None, outcome).inc()
+        if reasks:
+            self._child(self._reasks, model, None).inc(reasks)
+            self._child(self._tokens, model, None).inc(max(tokens, 0))
+
+    def call(self, model: str, tool: str, outcome: str) -> None:
+        self._child(self._calls, model, tool, outcome).inc()
+
+    def rule(self, model: str, tool: str, rule: str, outcome: str) -> None:
+        self._child(self._rules, model, tool, rule, outcome).inc()
+
+    def _child(self, counter: Counter, model: str, tool: str | None, *ours: str) -> Counter:
+        if child := self._series.get((counter, model, tool, *ours)):
+            return child
+        full = len(self._series) >= MAX_SERIES
+        model = OTHER if full else _admit(model, self._models, MAX_MODELS)
+        if tool is not None:
+            tool = OTHER if full else _admit(tool, self._tools, MAX_TOOLS)
+        child = counter.labels(*(label for label in (model, tool, *ours) if label is not None))
+        self._series[counter, model, tool, *ours] = child
+        return child
+
+    def render(self) -> bytes:
+        registry = self._registry
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            registry = CollectorRegistry()
+            multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+        return generate_latest(registry)
+
+
+def _admit(name: str, seen: set[str], most: int) -> str:
+    if len(seen) < most:
+        seen.add(name)
+    return name if name in seen else OTHER

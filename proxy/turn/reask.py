@@ -80,6 +80,10 @@ class Reasker:
         else:
             self._history = [{"role": "user", "content": rawjson.loads(history) or ""}]
 
+    def unchanged(self) -> bytes:
+        """The same question, to see the swallowed text: coaching derails a very small model."""
+        return self._body(self._history)
+
     def as_tool_results(self, verdict: Verdict) -> bytes:
         """The model's own turn, then a result for each of its calls."""
         results = []

@@ -12,6 +12,7 @@ from proxy.turn.reask import Narrowing, Reasker, written
 from proxy.turn.tools import Offer
 from repair import Repaired, Unrepairable
 from repair.catalog import REFUSALS, REPAIRS, REPLY_RULES
+from repair.coaching import MARK
 from repair.dialects.rescue import Gate
 from repair.values import Json, safe_name, show_path
 
@@ -79,6 +80,8 @@ class Turn:
             narrowing = self._narrowing(verdict) if last and profile.constrain else None
             if narrowing:
                 body = reasker.constrained(verdict, narrowing)
+            elif attempt == 1 and peek and not self.peeks and _was_swallowed(verdict):
+                body = reasker.unchanged()
             elif attempt == 1 and verdict.judged and not verdict.problem:
                 body = reasker.as_tool_results(verdict)
             else:
@@ -95,7 +98,7 @@ class Turn:
                 new = self.reasks[-1] = self._merged(verdict, narrowing, new)
             if new.judged and not new.refusals:
                 return new, ""
-            if not new.judged and not narrowing:
+            if not (new.judged or narrowing or MARK in reply.text):  # an echo is no question
                 words = reply.text.strip() or words
             if new.cut:
                 break
@@ -152,6 +155,10 @@ class Turn:
         if finish != reply.finish and not changed:
             first.rules["finish-reason"] = None
         return Decision(text, calls, finish, changed or bool(first.rules))
+
+
+def _was_swallowed(verdict: Verdict) -> bool:
+    return verdict.problem is not None and verdict.problem.reason == "swallowed"
 
 
 def _calls(verdict: Verdict, passes: bool) -> list[WireCall]:

@@ -1,0 +1,1 @@
+"""Benchmarks and evaluations. Run each as `python -m bench.NAME`."""

@@ -1,0 +1,139 @@
+"""The same tasks against your own backend and model, direct and through the proxy."""
+
+import json
+import os
+import urllib.error
+import urllib.request
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import click
+from jsonschema import Draft202012Validator
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+from bench.live_tasks import TASKS
+from bench.processes import toolmend
+from proxy.profiles import Profile
+from proxy.protocols.chat import ChatRequest
+from proxy.reply import Answer, Reply, WireCall
+from proxy.settings import shown, upstream_url
+from proxy.turn.judge import Judge
+from proxy.turn.reask import Reasker
+from proxy.turn.tools import Offers
+
+COLUMNS = ("tasks", "valid", "correct", "wrong", "invalid", "no call", "extra generations")
+TERSE = "[toolmend] The tool call was invalid. Try again."
+
+
+def post(root, body):
+    headers = {"Content-Type": "application/json"}
+    if key := os.environ.get("OPENAI_API_KEY"):
+        headers["Authorization"] = f"Bearer {key}"
+    request = urllib.request.Request(f"{root}/v1/chat/completions", body, headers)
+    try:
+        with urllib.request.urlopen(request) as response:
+            return response.read()
+    except urllib.error.HTTPError as error:
+        if error.code != 500:
+            raise click.ClickException(
+                f"{root} answered {error.code}: {error.read()[:300]}"
+            ) from None
+        return b'{"choices": [{"message": {}, "finish_reason": "stop"}]}'
+    except urllib.error.URLError as error:
+        raise click.ClickException(f"cannot reach {root}: {error.reason}") from None
+
+
+def body_for(model, task, max_tokens):
+    tool, prompt, _ = task
+    messages = [{"role": "user", "content": prompt}]
+    fields = {"model": model, "messages": messages, "tools": [tool], "max_tokens": max_tokens}
+    return json.dumps({**fields, "temperature": 0, "seed": 1}).encode()
+
+
+def grade(task, calls):
+    """`wrong` is a valid call that is not the one asked for: a client would run it."""
+    function, expected = task[0]["function"], task[2]
+    try:
+        values = [json.loads(arguments) for _, arguments in calls]
+    except ValueError:
+        return ["invalid"]
+    if not calls:
+        return ["no call"]
+    validator = Draft202012Validator(function["parameters"])
+    if any(name != function["name"] for name, _ in calls) or not all(
+        map(validator.is_valid, values)
+    ):
+        return ["invalid"]
+    got = [
+        json.loads(json.dumps({key: value[key] for key in expected}).lower()) for value in values
+    ]
+    return ["valid", "correct" if got == [json.loads(json.dumps(expected).lower())] else "wrong"]
+
+
+def compare(root, model, tasks, max_tokens, flags):
+    rows = defaultdict(Counter)
+    with toolmend(root, *flags) as (proxy, _):
+        for task in track(tasks, "Direct and proxied", console=Console(stderr=True)):
+            for arm, url in (("direct", root), ("through toolmend", proxy)):
+                reply = json.loads(post(url, body_for(model, task, max_tokens)))
+                functions = [
+                    c["function"] for c in reply["choices"][0]["message"].get("tool_calls") or ()
+                ]
+                grades = grade(task, [(f["name"], f["arguments"]) for f in functions])
+                reasks = reply.get("toolmend", {}).get("reasks", 0)
+                rows[arm].update(["tasks", *grades, *["extra generations"] * reasks])
+                if arm != "direct" and "wrong" in grades and "toolmend" in reply:
+                    click.echo(f"wrong: {task[1]} {functions} {reply['toolmend']}", err=True)
+    return rows
+
+
+def compare_forms(root, model, tasks, max_tokens):
+    """Start from a call that lacks its last argument, and re-ask once in each form and wording."""
+    rows = defaultdict(Counter)
+    for task in track(tasks, "Re-ask forms", console=Console(stderr=True)):
+        body = body_for(model, task, max_tokens)
+        request, reply = ChatRequest(body), Reply()
+        judge = Judge(request, Offers().of(request, None), Profile())
+        arguments = json.dumps(dict(list(task[2].items())[:-1]))
+        reply.calls, reply.finish = [WireCall("a", task[0]["function"]["name"], arguments)], "stop"
+        full = judge.verdict(Answer({0: reply}), reply)
+        judged = full.judged[0]
+        terse = replace(
+            full, judged=[replace(judged, outcome=replace(judged.outcome, coaching=TERSE))]
+        )
+        reasker = Reasker(request, body, peek=False)
+        forms = {
+            "tool result, full coaching": reasker.as_tool_results(full),
+            "tool result, terse": reasker.as_tool_results(terse),
+            "note, full coaching": reasker.as_note(full, 0),
+            "note, terse": reasker.as_note(terse, 0),
+        }
+        for form, reask in forms.items():
+            answer = request.read(post(root, reask))
+            verdict = judge.verdict(answer, answer.replies[0])
+            good = [] if verdict.refusals else verdict.judged
+            calls = [(call.name, call.arguments) for j in good for call in j.outcome.calls]
+            rows[form].update(["tasks", "extra generations", *grade(task, calls)])
+    return rows
+
+
+@click.command(help=__doc__)
+@click.option("--upstream", required=True, help="Its key, if any, is read from OPENAI_API_KEY.")
+@click.option("--model", required=True)
+@click.option("--tasks", "count", type=click.IntRange(1, len(TASKS)), default=len(TASKS))
+@click.option("--max-tokens", default=120, help="Raise it for a model that reasons.")
+@click.option("--profiles", help="A profiles file for the proxy.")
+@click.option("--forms", is_flag=True, help="Compare the re-ask forms and wordings instead.")
+def main(upstream, model, count, max_tokens, profiles, forms):
+    job = shown(upstream_url(upstream)), model, TASKS[:count], max_tokens
+    flags = ("--profiles", profiles) if profiles else ()
+    table = Table(model, *COLUMNS)
+    for name, counts in (compare_forms(*job) if forms else compare(*job, flags)).items():
+        table.add_row(name, *(str(counts[column]) for column in COLUMNS))
+    Console(width=120).print(table)
+
+
+if __name__ == "__main__":
+    main()

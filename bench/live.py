@@ -45,9 +45,16 @@ def post(root, body):
         raise click.ClickException(f"cannot reach {root}: {error.reason}") from None
 
 
-def body_for(model, task, max_tokens):
+def body_for(model, task, max_tokens, examples):
     tool, prompt, _ = task
-    messages = [{"role": "user", "content": prompt}]
+    messages = []
+    others = [other for other in TASKS if examples and other[0] is tool and other is not task]
+    for number, (_, asked, arguments) in enumerate(others):
+        function = {"name": tool["function"]["name"], "arguments": json.dumps(arguments)}
+        call = {"id": f"example0{number}", "type": "function", "function": function}
+        messages.append({"role": "user", "content": asked})
+        messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
+    messages.append({"role": "user", "content": prompt})
     fields = {"model": model, "messages": messages, "tools": [tool], "max_tokens": max_tokens}
     return json.dumps({**fields, "temperature": 0, "seed": 1}).encode()
 
@@ -72,12 +79,12 @@ def grade(task, calls):
     return ["valid", "correct" if got == [json.loads(json.dumps(expected).lower())] else "wrong"]
 
 
-def compare(root, model, tasks, max_tokens, flags):
+def compare(root, model, tasks, max_tokens, examples, flags):
     rows = defaultdict(Counter)
     with toolmend(root, *flags) as (proxy, _):
         for task in track(tasks, "Direct and proxied", console=Console(stderr=True)):
             for arm, url in (("direct", root), ("through toolmend", proxy)):
-                reply = json.loads(post(url, body_for(model, task, max_tokens)))
+                reply = json.loads(post(url, body_for(model, task, max_tokens, examples)))
                 functions = [
                     c["function"] for c in reply["choices"][0]["message"].get("tool_calls") or ()
                 ]
@@ -89,11 +96,11 @@ def compare(root, model, tasks, max_tokens, flags):
     return rows
 
 
-def compare_forms(root, model, tasks, max_tokens):
+def compare_forms(root, model, tasks, max_tokens, examples):
     """Start from a call that lacks its last argument, and re-ask once in each form and wording."""
     rows = defaultdict(Counter)
     for task in track(tasks, "Re-ask forms", console=Console(stderr=True)):
-        body = body_for(model, task, max_tokens)
+        body = body_for(model, task, max_tokens, examples)
         request, reply = ChatRequest(body), Reply()
         judge = Judge(request, Offers().of(request, None), Profile())
         arguments = json.dumps(dict(list(task[2].items())[:-1]))
@@ -124,10 +131,11 @@ def compare_forms(root, model, tasks, max_tokens):
 @click.option("--model", required=True)
 @click.option("--tasks", "count", type=click.IntRange(1, len(TASKS)), default=len(TASKS))
 @click.option("--max-tokens", default=120, help="Raise it for a model that reasons.")
+@click.option("--examples", is_flag=True, help="Put three good calls in each task's history.")
 @click.option("--profiles", help="A profiles file for the proxy.")
 @click.option("--forms", is_flag=True, help="Compare the re-ask forms and wordings instead.")
-def main(upstream, model, count, max_tokens, profiles, forms):
-    job = shown(upstream_url(upstream)), model, TASKS[:count], max_tokens
+def main(upstream, model, count, max_tokens, examples, profiles, forms):
+    job = shown(upstream_url(upstream)), model, TASKS[:count], max_tokens, examples
     flags = ("--profiles", profiles) if profiles else ()
     table = Table(model, *COLUMNS)
     for name, counts in (compare_forms(*job) if forms else compare(*job, flags)).items():

@@ -14,11 +14,11 @@ from proxy import offload, rawjson
 from proxy.client_stream import ClientStream
 from proxy.errors import ApiError
 from proxy.protocols.stream import Stream
+from proxy.protocols.whole import read_whole
 from proxy.relay import pump
-from proxy.reply import Answer, Reply, Result
+from proxy.reply import Answer, Result
 from proxy.settings import MAX_HELD_BYTES
 from proxy.telemetry.recorder import Telemetry
-from proxy.turn.swallowed import parser_error
 from proxy.turn.turn import Turn
 from proxy.upstream import FAILURES, REWRITTEN, Upstreams, end_to_end
 
@@ -51,7 +51,7 @@ class Exchange:
                 return await self._stream(stream, headers, upstream)
             body = await self.upstreams.read(upstream, self.profile)
         as_sent = web.Response(status=upstream.status, headers=headers, body=body)
-        answer = await offload.run(len(body), lambda: self._read(upstream, body))
+        answer = await self._read(upstream, body)
         if answer is None:
             return as_sent
         if answer.parser_error and self.request.streamed:
@@ -67,31 +67,11 @@ class Exchange:
             self.profile, "POST", target, headers, body, decompress=True
         )
 
-    def _read(self, upstream: aiohttp.ClientResponse, body: bytes) -> Answer | None:
-        """A whole response, or None if it holds nothing that we could judge."""
-        try:
-            if upstream.status == 500:
-                message = parser_error(rawjson.loads(body))
-                if message is None or self.request.choice == "none":
-                    return None
-                return Answer(
-                    {0: Reply()}, {}, self.request.blank(), len(body), parser_error=message
-                )
-            if upstream.status != 200:
-                return None
-            if _streams(upstream):
-                stream = self.request.stream(Reply, self.turn.peeks or bool(self.turn.reasks))
-                stream.feed(body)
-                stream.end()
-                for reply in stream.answer.replies.values():
-                    reply.withheld, reply.released = reply.released, 0
-                failed = stream.failure or (stream.error_event and not stream.answer.parser_error)
-                return None if failed else stream.answer
-            answer = self.request.read(body)
-        except rawjson.UNREADABLE:
-            return None
-        answer.size, answer.garbled = len(body), not rawjson.is_utf8(body)
-        return answer
+    async def _read(self, upstream: aiohttp.ClientResponse, body: bytes) -> Answer | None:
+        status, streamed = upstream.status, _streams(upstream)
+        return await offload.run(
+            len(body), lambda: read_whole(self.request, status, streamed, body)
+        )
 
     def _plain(self, answer: Answer, result: Result, response: web.Response) -> web.Response:
         response.headers[OUTCOME] = result.outcome
@@ -198,7 +178,7 @@ class Exchange:
         except ApiError as error:
             log.warning("a re-ask failed: %s", error)
             return None
-        answer = await offload.run(len(data), lambda: self._read(upstream, data))
+        answer = await self._read(upstream, data)
         if answer is None:
             log.warning("a re-ask failed: the backend answered with status %d", upstream.status)
         return answer
@@ -212,7 +192,7 @@ class Exchange:
 
         async def judge() -> None:
             if len(copy) <= MAX_HELD_BYTES:
-                answer = await offload.run(len(copy), lambda: self._read(upstream, bytes(copy)))
+                answer = await self._read(upstream, bytes(copy))
                 if answer and (answer.complete or upstream.content.at_eof()):
                     await self._settle(answer)
 

@@ -61,7 +61,7 @@ async def until_stopped() -> None:
 
 
 def serve(settings: Settings, profiles: ProfileFile, listener: socket.socket) -> None:
-    _allow_many_sockets()
+    allow_many_sockets()
     if settings.workers == 1:
         _work(settings, profiles, listener)
         return
@@ -112,7 +112,7 @@ def _supervise(settings: Settings, profiles: ProfileFile, listener: socket.socke
             worker.join()
 
 
-def _allow_many_sockets() -> None:
+def allow_many_sockets() -> None:
     """Each stream takes two descriptors, and the usual soft limit is 1,024."""
     with contextlib.suppress(ImportError, ValueError, OSError):
         import resource

@@ -1,7 +1,6 @@
 """Reading profiles.yaml. It works on YAML's nodes, which keep their lines and their text, so that
 a model named 3.10 or a tool named `on` stays what was typed."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Collection
@@ -12,6 +11,7 @@ import yaml
 from rapidfuzz import fuzz, process
 
 from proxy.profiles import OnFailure, Peek, Profile, Profiles
+from proxy.rawjson import saved_text
 from proxy.settings import upstream_url
 from repair import Posture, ToolRepair
 from repair.catalog import REPAIRS
@@ -37,25 +37,20 @@ class _Mistake(Exception):
 
 def parse(data: bytes, filename: str) -> Profiles:
     try:
-        return _profiles(yaml.compose(_decode(data), yaml.SafeLoader))
+        return _profiles(yaml.compose(saved_text(data), yaml.SafeLoader))
     except _Mistake as mistake:
         line, message = mistake.line, mistake.message
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         message = f"this is not valid YAML: {error.problem}. {_yaml_advice(str(error))}"
     except yaml.reader.ReaderError as error:
-        line = _decode(data).count("\n", 0, error.position) + 1
+        line = saved_text(data).count("\n", 0, error.position) + 1
         message = f"character U+{error.character:04X} is not allowed; remove it"
     except UnicodeDecodeError as error:
         line, message = data.count(b"\n", 0, error.start) + 1, "save this file as UTF-8"
     except RecursionError:
         line, message = 1, "an anchor refers to itself, or the nesting is too deep"
     raise ProfileError(f"{filename}:{line}: {message}")
-
-
-def _decode(data: bytes) -> str:
-    # JSON's detection knows UTF-8, -16 and -32, with a byte-order mark or without.
-    return data.decode(json.detect_encoding(data)).removesuffix("\x1a")
 
 
 def _yaml_advice(error: str) -> str:

@@ -108,3 +108,8 @@ def is_utf8(data: bytes) -> bool:
         return data.isascii() or bool(data.decode())
     except UnicodeDecodeError:
         return False
+
+
+def saved_text(data: bytes) -> str:
+    """A file as an editor saved it: UTF-8, -16 or -32, with a byte-order mark or without."""
+    return data.decode(json.detect_encoding(data)).removesuffix("\x1a")

@@ -6,7 +6,9 @@ from proxy.protocols.messages import MessagesRequest
 from proxy.protocols.ollama import OllamaRequest
 from proxy.protocols.responses import ResponsesRequest
 
-PROTOCOLS: tuple[type[Request], ...] = (
+__all__ = ["ChatRequest", "MessagesRequest", "OllamaRequest", "ResponsesRequest", "protocol_at"]
+
+_PROTOCOLS: tuple[type[Request], ...] = (
     ChatRequest,
     MessagesRequest,
     ResponsesRequest,
@@ -16,4 +18,4 @@ PROTOCOLS: tuple[type[Request], ...] = (
 
 def protocol_at(path: str) -> type[Request] | None:
     path = path.rstrip("/")
-    return next((protocol for protocol in PROTOCOLS if path.endswith(protocol.path)), None)
+    return next((protocol for protocol in _PROTOCOLS if path.endswith(protocol.path)), None)

@@ -10,12 +10,13 @@ from proxy.reply import Result
 from proxy.settings import Settings
 from proxy.telemetry.metrics import Metrics
 from proxy.telemetry.store import Batch, Capture, Store
+from proxy.turn.hints import Row, call_hints, reply_hints, row, tool_of
 from proxy.turn.judge import Judged, Verdict
 from proxy.turn.reask import written
-from proxy.turn.turn import Turn, hints_of, tool_of
-from repair import Clean, Repaired, Unrepairable
+from proxy.turn.turn import Turn
+from repair import Unrepairable
 from repair.coaching import clip
-from repair.values import Json, safe_name
+from repair.values import safe_name
 
 log = logging.getLogger("toolmend")
 _FLUSH_SECONDS = 0.5
@@ -31,90 +32,81 @@ class Telemetry:
         self._thread = ThreadPoolExecutor(1, "toolmend-store")
 
     def record(self, turn: Turn, result: Result) -> None:
-        """Calls are counted as the model first made them; `reasked` means a re-ask then landed."""
-        model, minute = _label(turn.request.model), int(time.time()) // 60 * 60
-        failure = "reasked" if result.outcome == "reasked" else "refused"
-        outcomes = []
-        for verdict in turn.first:
-            rows = [(tool_of(judged), judged.outcome) for judged in verdict.judged]
-            for tool, outcome in [*rows, ("", verdict.problem)] if verdict.problem else rows:
-                if isinstance(outcome, Unrepairable):
-                    kind, rules = failure, [f.reason for f in outcome.faults] or [outcome.reason]
-                elif isinstance(outcome, Repaired):
-                    kind, rules = "repaired", [hint.rule for hint in outcome.hints]
-                else:
-                    kind, rules = "clean", []
-                outcomes.append(kind)
-                self._count(minute, model, tool, rules, kind)
-                for key, likely in outcome.strays:
-                    self._batch.strays[minute, model, tool, safe_name(key), clip(likely)] += 1
-            for rule in verdict.rules:
-                self.metrics.rule(model, "", rule, "repaired")
-        if outcomes:
-            direct = all(kind == "clean" for kind in outcomes)
-            counts = 1, direct, result.outcome != "refused", len(turn.reasks), turn.reask_tokens
-            self._batch.add_turn(minute, model, counts)
-            self.metrics.turn(model, result.outcome, len(turn.reasks), turn.reask_tokens)
+        model = _label(turn.request.model)
+        self._count(turn, model, result.outcome)
         if result.outcome != "clean":
-            for attempt, each in [*((0, v) for v in turn.first), *enumerate(turn.reasks, 1)]:
-                if each:
-                    self._explain(turn, model, attempt, each)
-
-    def _count(self, minute: int, model: str, tool: str, rules: list[str], kind: str) -> None:
-        shape = sorted(set(rules))
-        self._batch.calls[minute, model, tool, "+".join(shape), kind] += 1
-        self.metrics.call(model, tool, kind)
-        for rule in shape:
-            self.metrics.rule(model, tool, rule, kind)
+            for attempt, verdict in [*((0, v) for v in turn.first), *enumerate(turn.reasks, 1)]:
+                if verdict:
+                    self._explain(turn, model, attempt, verdict)
 
     def mended_history(self, model: str, tools: list[str]) -> None:
         """These calls were counted when they were made, and come again with every request."""
-        for tool in map(safe_name, tools):
-            self.metrics.rule(_label(model), tool, "history-arguments", "repaired")
-        if tools:
-            hints = [
-                {"tool": safe_name(t), "rule": "history-arguments", "path": "$"} for t in tools
-            ]
+        hints = [row(safe_name(tool), "history-arguments") for tool in tools]
+        for hint in hints:
+            self.metrics.rule(_label(model), hint["tool"], hint["rule"], "repaired")
+        if hints:
             _log("repaired", _label(model), 0, hints, observed=False)
+
+    def _count(self, turn: Turn, model: str, outcome: str) -> None:
+        """Calls are counted as the model first made them; `reasked` means a re-ask then landed."""
+        minute, batch = int(time.time()) // 60 * 60, self._batch
+        calls: list[tuple[str, str, list[str]]] = []
+        for verdict in turn.first:
+            for judged in verdict.judged:
+                tool = tool_of(judged)
+                rules = [] if judged.kind == "clean" else [h["rule"] for h in call_hints(judged)]
+                calls.append((tool, judged.kind, sorted(set(rules))))
+                for key, likely in judged.outcome.strays:
+                    batch.strays[minute, model, tool, safe_name(key), clip(likely)] += 1
+            if verdict.problem:
+                calls.append(("", "refused", [verdict.problem.reason]))
+            for rule in verdict.rules:
+                self.metrics.rule(model, "", rule, "repaired")
+        for tool, kind, rules in calls:
+            kind = outcome if kind == "refused" else kind
+            batch.calls[minute, model, tool, "+".join(rules), kind] += 1
+            self.metrics.call(model, tool, kind)
+            for rule in rules:
+                self.metrics.rule(model, tool, rule, kind)
+        if calls:
+            direct = all(kind == "clean" for _, kind, _ in calls)
+            counts = 1, direct, outcome != "refused", len(turn.reasks), turn.reask_tokens
+            batch.add_turn(minute, model, counts)
+            self.metrics.turn(model, outcome, len(turn.reasks), turn.reask_tokens)
 
     def _explain(self, turn: Turn, model: str, attempt: int, verdict: Verdict) -> None:
         """One line for each call that was not clean, and one for the reply as a whole."""
         observed = turn.profile.observe
         for judged in verdict.judged:
-            if not isinstance(judged.outcome, Clean):
-                hints = hints_of(Verdict(verdict.reply, False, {}, [judged]))
-                kind = "repaired" if isinstance(judged.outcome, Repaired) else "refused"
-                _log(kind, model, attempt, hints, observed)
+            if judged.kind != "clean":
+                hints = call_hints(judged)
+                _log(judged.kind, model, attempt, hints, observed)
                 if self._capture:
-                    self._keep(turn, model, judged, kind, hints)
-        if verdict.rules or verdict.problem:
-            hints = hints_of(Verdict(verdict.reply, False, verdict.rules, problem=verdict.problem))
+                    self._keep(turn, model, judged, hints)
+        if hints := reply_hints(verdict):
             _log("refused" if verdict.problem else "repaired", model, attempt, hints, observed)
         elif attempt and not verdict.refusals:
             text = "brought good calls" if verdict.judged else "brought only words"
             log.info("re-ask %d %s model=%s", attempt, text, json.dumps(model))
 
-    def _keep(self, turn: Turn, model: str, judged: Judged, kind: str, hints: Json) -> None:
+    def _keep(self, turn: Turn, model: str, judged: Judged, hints: list[Row]) -> None:
         outcome, tools = judged.outcome, turn.judge.tools
         if isinstance(outcome, Unrepairable):
             after, meant = outcome.coaching, outcome.tool
         else:
             after, meant = "\n".join(c.arguments for c in outcome.calls), outcome.calls[0].name
-        schemas = [tools[meant].definition] if meant else [{"name": name} for name in tools]
         replay = {
-            "model": turn.request.model,
             "name": judged.call.name,
             "arguments": judged.written or written(judged),
             "leaked": bool(judged.written),
             "ending": judged.ending,
-            "tools": schemas,
+            "tools": [tools[meant].definition] if meant else [{"name": name} for name in tools],
             "after": after,
         }
         if len(text := json.dumps(replay)) <= _MAX_CAPTURE_CHARS:
-            rules = "+".join(dict.fromkeys(hint["rule"] for hint in hints))
-            self._batch.captures.append(
-                Capture(time.time(), model, tool_of(judged), kind, rules, text)
-            )
+            shape = "+".join(sorted({hint["rule"] for hint in hints}))
+            capture = Capture(time.time(), model, tool_of(judged), judged.kind, shape, text)
+            self._batch.captures.append(capture)
 
     async def run(self) -> None:
         while True:
@@ -137,7 +129,7 @@ def _label(model: str) -> str:
     return clip(model, 100)
 
 
-def _log(kind: str, model: str, attempt: int, hints: list[dict[str, str]], observed: bool) -> None:
+def _log(kind: str, model: str, attempt: int, hints: list[Row], observed: bool) -> None:
     changes = " ".join(hint["rule"] + f"@{hint['path']}".removesuffix("@$") for hint in hints[:8])
     tool = hints[0]["tool"] if hints else ""
     fields = {"outcome": kind, "model": model, "tool": tool, "attempt": attempt, "hints": hints}

@@ -12,7 +12,7 @@ from proxy.protocols.base import Request
 from proxy.reply import Answer, Reply, WireCall
 from proxy.turn import swallowed
 from proxy.turn.tools import Offer
-from repair import Call, Clean, Ending, Outcome, Unrepairable
+from repair import Call, Clean, Ending, Outcome, Repaired, Unrepairable
 from repair.coaching import MARK, listed, quoted
 from repair.dialects.blocks import Leak
 from repair.dialects.rescue import MAX_CALLS, Rescue, final_block, rescue
@@ -20,6 +20,7 @@ from repair.values import same, strict_object
 
 T = TypeVar("T")
 log = logging.getLogger("toolmend")
+_KINDS = {Clean: "clean", Repaired: "repaired", Unrepairable: "refused"}
 
 
 @dataclass(slots=True)
@@ -28,6 +29,10 @@ class Judged:
     outcome: Outcome
     written: str = ""  # the markup, for a call that leaked as text
     ending: Ending = "stop"
+
+    @property
+    def kind(self) -> str:
+        return _KINDS[type(self.outcome)]
 
 
 @dataclass(slots=True)

@@ -7,16 +7,15 @@ from proxy.errors import ApiError, broken
 from proxy.profiles import Profile
 from proxy.protocols.base import Request
 from proxy.reply import Answer, Decision, Reply, Result, WireCall, new_id
+from proxy.turn.hints import hints_of
 from proxy.turn.judge import Judge, Judged, Verdict
 from proxy.turn.reask import Narrowing, Reasker, written
 from proxy.turn.tools import Offer
 from repair import Repaired, Unrepairable
-from repair.catalog import REFUSALS, REPAIRS, REPLY_RULES
 from repair.coaching import MARK
 from repair.dialects.rescue import Gate
-from repair.values import Json, safe_name, show_path
+from repair.values import Json
 
-_DETAILS = REPAIRS | REFUSALS | REPLY_RULES
 _MAX_COACHED = 8
 
 
@@ -181,29 +180,6 @@ def _calls(verdict: Verdict, passes: bool) -> list[WireCall]:
                 WireCall(call_id, name, arguments, {} if number else call.wire, call.opaque)
             )
     return calls
-
-
-def tool_of(judged: Judged) -> str:
-    """The tool's name, fit for a log or a label."""
-    outcome = judged.outcome
-    name = outcome.tool if isinstance(outcome, Unrepairable) else outcome.calls[0].name
-    return safe_name(name or judged.call.name)
-
-
-def hints_of(verdict: Verdict) -> list[dict[str, str]]:
-    """Every change and refusal, without any argument's value."""
-    rows = []
-    for judged in verdict.judged:
-        outcome = judged.outcome
-        if isinstance(outcome, Repaired):
-            rows += [(tool_of(judged), h.rule, h.path, h.detail) for h in outcome.hints]
-        elif isinstance(outcome, Unrepairable):
-            faults = [(f.reason, show_path(f.path)) for f in outcome.faults]
-            for rule, path in faults or [(outcome.reason, "$")]:
-                rows.append((tool_of(judged), rule, path, _DETAILS[rule]))
-    whole = [*verdict.rules, *([verdict.problem.reason] if verdict.problem else [])]
-    rows += [("", rule, "$", _DETAILS[rule]) for rule in whole]
-    return [dict(zip(("tool", "rule", "path", "detail"), row, strict=True)) for row in rows]
 
 
 def _coaching(refusals: list[Unrepairable], words: str) -> str:

@@ -64,10 +64,11 @@ class BlockReader:
         if head["tag"]:
             whole = whole.removesuffix(f"</{head['tag']}>").rstrip()
         inner = BlockReader(whole, self.tools, self.ending)
-        body = "json" if head["json"] else "pythonic" if head["pythonic"] else "envelope"
+        name = head["tag"] if named_by_tag(head, self.tools) else head["name"] or ""
+        body = "pythonic" if head["pythonic"] else "json" if name else "envelope"
         start = head.start("json") - head.start("body") if head["json"] else 0
         try:
-            leaks, end = inner._body(body, head["name"] or "", start, bare=True)
+            leaks, end = inner._body(body, name, start, bare=True)
         except Refusal as refusal:
             # A broken envelope is still clearly a call. Broken code is just code.
             broken = refusal.fault.reason == "cut-off" or whole.endswith(("}", "]"))
@@ -136,6 +137,11 @@ class BlockReader:
     def _name_in(self, start: int, end: int) -> str:
         found = _NAMED.search(self.text, start, end) or _PYTHON_NAME.search(self.text, start, end)
         return found[1] if found else ""
+
+
+def named_by_tag(bare: regex.Match[str], tools: Mapping[str, Tool]) -> bool:
+    """Whether a bare reply has the form `<tool_name>{arguments}</tool_name>`."""
+    return bare["tag"] in tools and bool(bare["key"]) and bare["key"] not in ENVELOPE_KEYS
 
 
 def _items(values: list[Json]) -> list[Json]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import regex
 
-from repair.dialects.blocks import ENVELOPE_KEYS
+from repair.dialects.blocks import ENVELOPE_KEYS, named_by_tag
 from repair.dialects.patterns import patterns
 from repair.rules import names
 from repair.rules.parse import NAME_KEYS
@@ -124,6 +124,8 @@ class Prose:
             code = bare["pythonic"] and bare["fence"] and not bare["language"].startswith("tool")
             return bare["name"] in self.tools and not code
         key, value = bare["key"], bare["value"]
+        if named_by_tag(bare, self.tools):
+            return True
         if key in NAME_KEYS and value is not None:
             return names.resolve(value, self.tools) is not None
         if key == "type":

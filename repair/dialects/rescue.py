@@ -148,7 +148,10 @@ class Gate:
             return ""
         self._may_reopen = False
         drafts, closer, rest = "".join(self._held).partition(THINK_END)
-        if rescue(drafts + closer, self._prose.tools, "unknown").leaks:
+        # In an unfinished call, the closer may be part of an argument.
+        if any(
+            leak.arguments.refusal for leak in rescue(drafts, self._prose.tools, "unknown").leaks
+        ):
             return ""
         self._held, self._prose = [], Prose(self._prose.tools)
         return drafts + closer + self.feed(rest)

@@ -98,7 +98,7 @@ def item_to_list(value: Json, site: Site) -> Json:
         item = site.shape.item(0)
         if not value or _is_item_wrapper(value, site):
             return NO
-        if item.declared and item.schema.keys.isdisjoint(map(fold, value)):
+        if item.declared and set(map(fold, item.declared)).isdisjoint(map(fold, value)):
             return NO
         if not item.declared and all(isinstance(v, list | dict) for v in value.values()):
             return NO

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: run demo test lint bench bench-peers soak fuzz test-agents test-nginx
+
+run: .venv/.run
+	$(BIN)/toolmend serve $(if $(UPSTREAM),--upstream '$(UPSTREAM)') $(ARGS)
+
+demo: .venv/.run
+	$(BIN)/toolmend demo $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest -q $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+
+bench: .venv/.dev
+	$(PIP) json-repair
+	$(BIN)/python -m bench.library
+	$(BIN)/python -m bench.speed $(ARGS)
+
+# Other proxies, for `make bench` to measure too. They get an environment of their own.
+bench-peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet toolrails forge-guardrails 'litellm[proxy]'
+
+soak: .venv/.dev
+	$(BIN)/python -m bench.soak $(ARGS)
+
+fuzz: .venv/.dev
+	$(PIP) atheris
+	$(BIN)/python -m bench.fuzz -max_total_time=600 $(ARGS)
+
+# Needs Node.js 20 or later.
+test-agents:
+	$(PYTHON) -m venv .venv-agents
+	.venv-agents/bin/pip install --quiet -e '.[dev]' langchain langchain-openai 'pydantic-ai-slim[openai]'
+	cd tests/optional && npm install --silent --no-package-lock
+	.venv-agents/bin/pytest -q tests/optional/test_frameworks.py
+
+# Needs nginx on PATH.
+test-nginx: .venv/.dev
+	$(BIN)/pytest -q tests/optional/test_nginx.py
+
+.venv/.run: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "toolmend needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(PIP) -e .
+	@touch $@
+
+.venv/.dev: .venv/.run
+	$(PIP) -e '.[dev]'
+	@touch $@

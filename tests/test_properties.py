@@ -1,0 +1,206 @@
+"""What must hold for every input. HYPOTHESIS_PROFILE=deep runs far more examples."""
+
+import ast
+import copy
+import json
+
+import json5
+from hypothesis import example, given
+from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+
+from repair import Clean, Toolset, Unrepairable
+from repair.dialects.rescue import Gate, rescue
+from repair.outcome import Refusal
+from repair.reading.reader import Reader
+from repair.rules.markup import suspected
+from repair.values import Sources
+from tests.suite import SUITE, canonical, tool
+
+BITS = [
+    *"\"'\\{}[](),: \n\t/`<ab1é😀\u2028",
+    '", "',
+    '": "',
+    "\\n",
+    "//",
+    "/*",
+    "null",
+    "True",
+    '"}',
+]
+TEXT = st.one_of(st.text(max_size=8), st.lists(st.sampled_from(BITS), max_size=8).map("".join))
+FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+JSON = st.recursive(
+    st.one_of(st.none(), st.booleans(), st.integers(), FLOATS, TEXT),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(TEXT, inner, max_size=3),
+    max_leaves=8,
+)
+KEYS = st.sampled_from(["path", "content", "max_depth", "items", "userName", "x"])
+
+
+def _object(members):
+    """A (schema, value) pair from such pairs by key."""
+    properties = {key: schema for key, (schema, _) in members.items()}
+    schema = {"type": "object", "properties": properties, "required": list(members)}
+    return schema, {key: value for key, (_, value) in members.items()}
+
+
+def _typed(name, values):
+    return values.map(lambda value: ({"type": name}, value))
+
+
+TYPED = st.recursive(
+    st.one_of(
+        _typed("string", TEXT),
+        _typed("integer", st.integers()),
+        _typed("number", FLOATS),
+        _typed("boolean", st.booleans()),
+        st.just(({"enum": ["low", "high"]}, "low")),
+    ),
+    lambda inner: st.one_of(
+        inner.map(lambda pair: ({"type": "array", "items": pair[0]}, [pair[1]] * 2)),
+        inner.map(lambda pair: ({"anyOf": [pair[0], {"type": "null"}]}, pair[1])),
+        st.dictionaries(KEYS, inner, min_size=1, max_size=3).map(_object),
+    ),
+    max_leaves=5,
+)
+CALLS = st.dictionaries(KEYS, TYPED, min_size=1, max_size=4).map(_object)
+
+
+def _everywhere(change):
+    def apply(value):
+        if isinstance(value, dict):
+            return change({key: apply(item) for key, item in value.items()})
+        return change([apply(item) for item in value] if isinstance(value, list) else value)
+
+    return apply
+
+
+VALUE_DAMAGE = [
+    lambda value: value,
+    _everywhere(lambda v: {k.upper(): i for k, i in v.items()} if isinstance(v, dict) else v),
+    _everywhere(lambda v: json.dumps(v) if isinstance(v, int | float) else v),
+    lambda value: {k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in value.items()},
+    lambda value: {"arguments": value},
+    lambda value: [value],
+]
+TEXT_DAMAGE = [
+    json.dumps,
+    repr,
+    json5.dumps,
+    lambda value: json.dumps(value)[:-1] + "," + json.dumps(value)[-1],
+    lambda value: json.dumps(value)[:-1],
+    lambda value: json.dumps(value) + "}<|im_end|>",
+    lambda value: json.dumps(value) * 2,
+    lambda value: json.dumps(json.dumps(value)),
+    lambda value: f"```json\n{json.dumps(value, indent=1)}\n```",
+    lambda value: json.dumps(value, separators=("\n", ":")),
+]
+
+
+def delivered(tools, text, **how):
+    outcome = tools.repair("t", text, **how)
+    return [] if isinstance(outcome, Unrepairable) else [call.arguments for call in outcome.calls]
+
+
+@given(CALLS, st.booleans(), st.sampled_from([None, 2]))
+def test_a_valid_call_keeps_its_bytes(call, ascii_only, indent):
+    text = json.dumps(call[1], ensure_ascii=ascii_only, indent=indent)
+    outcome = Toolset([tool("t", call[0])]).repair("t", text)
+    assert suspected(text) or (isinstance(outcome, Clean) and outcome.calls[0].arguments == text)
+
+
+@given(CALLS, st.sampled_from(VALUE_DAMAGE), st.sampled_from(TEXT_DAMAGE))
+def test_a_damaged_call_comes_back_as_it_was_or_is_refused(call, damage, write):
+    for text in delivered(Toolset([tool("t", call[0])]), write(damage(call[1]))):
+        assert canonical(json.loads(text)) == canonical(call[1])
+
+
+@given(CALLS, st.sampled_from(["stop", "unknown", "length"]))
+def test_no_prefix_gives_a_changed_or_shortened_value(call, ending):
+    def within(part, whole):
+        if isinstance(part, dict):
+            return all(within(value, whole[key]) for key, value in part.items())
+        return canonical(part) == canonical(whole)
+
+    tools, text = Toolset([tool("t", {**call[0], "required": []})]), json.dumps(call[1])
+    for end in range(len(text)):
+        for arguments in delivered(tools, text[:end], ending=ending):
+            assert ending == "stop"
+            assert within(json.loads(arguments), call[1])
+
+
+@given(CALLS, st.data())
+def test_what_is_delivered_is_valid_and_a_second_repair_changes_nothing(call, data):
+    schema, tools = call[0], Toolset([tool("t", call[0])])
+    value = call[1] | data.draw(st.dictionaries(KEYS, JSON, max_size=1))
+    text = data.draw(st.sampled_from(TEXT_DAMAGE))(data.draw(st.sampled_from(VALUE_DAMAGE))(value))
+    at = data.draw(st.integers(0, len(text)))
+    text = (
+        text[:at]
+        + data.draw(st.sampled_from(["", *BITS]))
+        + text[at + data.draw(st.integers(0, 1)) :]
+    )
+    for arguments in delivered(tools, text):
+        assert Draft202012Validator(schema).is_valid(json.loads(arguments))
+        assert isinstance(tools.repair("t", arguments), Clean)
+
+
+@given(JSON)
+def test_the_reader_agrees_with_json_json5_and_python(value):
+    def read(text, **how):
+        reader = Reader(text, Sources(), **how)
+        parsed, end = reader.value(0)
+        assert end == len(text)
+        return canonical(json.loads(reader.sources.dump(parsed)))
+
+    for text in (json.dumps(value), json.dumps(value, ensure_ascii=False, indent=1)):
+        assert read(text) == canonical(json.loads(text))
+    assert read(repr(value), python=True) == canonical(ast.literal_eval(repr(value)))
+    text = json5.dumps(value, indent=1)
+    # json5 drops the backslash of \v and \0, which we keep; keys with escapes are only JSON5's.
+    if "\\v" not in text and "\\0" not in text and "\\u" not in text:
+        try:
+            assert read(text) == canonical(json5.loads(text))
+        except Refusal:
+            assert not text.isascii()
+
+
+SCHEMA_WORDS = "type properties items required anyOf oneOf allOf not if $ref enum pattern minimum"
+SCHEMAS = st.recursive(
+    JSON | st.sampled_from(["#", "object", "string", "#/properties/x"]),
+    lambda inner: (
+        st.dictionaries(st.sampled_from([*SCHEMA_WORDS.split(), "x"]), inner, max_size=3)
+        | st.lists(inner, max_size=2)
+    ),
+    max_leaves=8,
+)
+
+
+@given(SCHEMAS, TEXT | st.just("t"), TEXT | JSON | st.dictionaries(KEYS, JSON).map(json.dumps))
+@example({}, "t", '{"a":' * 5000)
+@example({}, "t", '{"a": "\ud800", "\udfff": 1e999,}')
+@example({"properties": {"x": {"type": "integer"}}}, "t", '{"x": "1e999"}')
+def test_no_input_raises_or_is_changed(schema, name, arguments):
+    before = copy.deepcopy((schema, arguments))
+    outcome = Toolset([tool("t", schema)]).repair(name, arguments)
+    assert (schema, arguments) == before
+    assert outcome.coaching.encode() if isinstance(outcome, Unrepairable) else outcome.calls
+
+
+TEXTS = [case for case in SUITE if case["reply"].get("content")]
+PROSE = st.sampled_from(
+    ["", "Hi. ", "`", "\n```\n", "<think>", "</think>", "~~~\n", "\n", "<", "f"]
+)
+
+
+@given(st.sampled_from(TEXTS), PROSE, PROSE, PROSE, st.randoms(use_true_random=False))
+def test_streamed_text_ends_as_the_plain_text_does(case, first, second, last, dice):
+    text = first + second + case["reply"]["content"] + last
+    tools = Toolset(case["tools"]).by_name
+    gate, passed, at = Gate(tools), "", 0
+    while at < len(text):
+        size = dice.randint(1, 9)
+        passed, at = passed + gate.feed(text[at : at + size]), at + size
+    found = rescue(text, tools, "stop")
+    assert passed + found.prose(text, len(passed)) == found.prose(text)

@@ -23,7 +23,7 @@ bench: .venv/.dev
 	$(BIN)/python -m bench.library
 	$(BIN)/python -m bench.speed $(ARGS)
 
-# Other proxies, for `make bench` to measure too. They get an environment of their own.
+# Other proxies, for `make bench` to measure too. They need PYTHON to be 3.12 or later.
 bench-peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet toolrails forge-guardrails 'litellm[proxy]'

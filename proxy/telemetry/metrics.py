@@ -2,7 +2,7 @@
 
 import os
 
-from prometheus_client import CollectorRegistry, Counter, generate_latest, multiprocess
+from prometheus_client import CollectorRegistry, Counter, Gauge, generate_latest, multiprocess
 
 MAX_MODELS = 50
 MAX_TOOLS = 200
@@ -21,6 +21,12 @@ class Metrics:
         self._rules = self._counter("rules", "Repairs and refusals", "tool", "rule", "outcome")
         self._reasks = self._counter("reasks", "Extra generations")
         self._tokens = self._counter("reask_tokens", "Prompt and output tokens of re-asks")
+        self.tasks = Gauge(
+            "toolmend_tasks",
+            "Running asyncio tasks: about two for each open request",
+            registry=self._registry,
+            multiprocess_mode="mostrecent",
+        )
 
     def _counter(self, name: str, description: str, *labels: str) -> Counter:
         return Counter(f"toolmend_{name}", description, ("model", *labels), registry=self._registry)

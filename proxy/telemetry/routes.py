@@ -31,6 +31,7 @@ async def handle(
         return web.json_response({"status": "ok"})
     if route == "metrics":
         access.check_key(http)
+        telemetry.metrics.tasks.set(len(asyncio.all_tasks()))
         body = await asyncio.to_thread(telemetry.metrics.render)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
     access.check_operator(http)

@@ -60,7 +60,7 @@ def tagged(text: str, pos: int, tool: Tool | None, ending: Ending) -> tuple[Docu
     while opener := patterns().parameter.match(text, pos):
         found = patterns().value_end.search(text, opener.end())
         end = found or patterns().closer.search(text, opener.end())
-        if end is None:
+        if end is None or (ending != "stop" and not (found and found["closed"])):
             raise Refusal("cut-off", _CUT)
         value = text[opener.end() : end.start()]
         pos = found.end() if found else end.start()

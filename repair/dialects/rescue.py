@@ -35,13 +35,17 @@ class Rescue:
 
 def rescue(text: str, tools: Mapping[str, Tool], ending: Ending) -> Rescue:
     reader, prose, found = BlockReader(text, tools, ending), Prose(tools), Rescue()
-    pos = 0
+    pos, first = 0, True
     for _ in range(4 * MAX_CALLS):
         stop = prose.walk(text, pos, final=True)
         if stop is None or len(found.leaks) > MAX_CALLS:
             break
         if stop.kind == "drafts":
-            pos, prose, found = stop.at + len(THINK_END), Prose(tools), Rescue()
+            restart = stop.at + len(THINK_END)
+        else:  # the gate makes this same test, once
+            restart, first = first and _drafts_end(text, stop.at, tools), False
+        if restart:
+            pos, prose, found = restart, Prose(tools), Rescue()
         elif stop.kind == "thought":
             pos = _thought(text, stop.at, found)
         elif stop.kind == "block":
@@ -51,6 +55,15 @@ def rescue(text: str, tools: Mapping[str, Tool], ending: Ending) -> Rescue:
         else:
             pos = stop.at
     return found if found.leaks else Rescue()
+
+
+def _drafts_end(text: str, start: int, tools: Mapping[str, Tool]) -> int:
+    """The index after a `</think>` that follows whole calls, or 0. In an unfinished call, it may
+    be part of an argument."""
+    end = text.find(THINK_END, start)
+    drafts = rescue(text[start:end], tools, "unknown").leaks if end >= 0 else []
+    whole = drafts and not any(leak.arguments.refusal for leak in drafts)
+    return end + len(THINK_END) if whole else 0
 
 
 def _block(reader: BlockReader, stop: Stop, found: Rescue) -> int:
@@ -147,11 +160,8 @@ class Gate:
         if not (self._may_reopen and ">" in text and THINK_END in "".join(self._held[-8:])):
             return ""
         self._may_reopen = False
-        drafts, closer, rest = "".join(self._held).partition(THINK_END)
-        # In an unfinished call, the closer may be part of an argument.
-        if any(
-            leak.arguments.refusal for leak in rescue(drafts, self._prose.tools, "unknown").leaks
-        ):
+        held = "".join(self._held)
+        if not (end := _drafts_end(held, 0, self._prose.tools)):
             return ""
         self._held, self._prose = [], Prose(self._prose.tools)
-        return drafts + closer + self.feed(rest)
+        return held[:end] + self.feed(held[end:])

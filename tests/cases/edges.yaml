@@ -203,6 +203,9 @@ cases:
   - {is: refused, text: '{"name": "write", "arguments": {"content": "ha'}
   - {is: refused, text: '<|tool_call_start|>[write("a")]<|tool_call_end|>'}
   - {is: refused, text: '<|tool_call_start|>[run(timeout=2+3)]<|tool_call_end|>'}
+  # Found by fuzzing
+  - {want: {content: "a </tool_call> b </think> c"}, text: "<function=write><parameter=content>a </tool_call> b </think> c</parameter></function>"}
+  - {tool: run, want: *five, prose: "<tool_call>{\"name\": \"run\"} No.</think>", text: '<tool_call>{"name": "run"} No.</think><tool_call>{"name": "run", "arguments": {"timeout": 5}}</tool_call>'}
   # Text that stays text
   - {is: text, text: 'Write `<tool_call>{"name": "run", "arguments": {}}</tool_call>` to call it.'}
   - {is: text, text: 'You would write <tool_call>{"name": "run", "arguments": {}}</tool_call> to call it.'}

@@ -1,0 +1,70 @@
+"""Coverage-guided fuzzing of the reader, the cascade and the rescue. Takes libFuzzer's flags."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["repair"]):
+    from repair import Clean, Toolset, Unrepairable
+    from repair.dialects.rescue import Gate, rescue
+    from repair.reading.reader import Reader
+    from repair.values import Sources, strict_object
+
+from tests.suite import SUITE
+
+CASES = [case for case in SUITE if "deltas" not in case["reply"]]
+TOOLSETS = [Toolset(case["tools"]) for case in CASES]
+
+
+def check_call(tools, name, arguments):
+    outcome = tools.repair(name, arguments)
+    if isinstance(outcome, Unrepairable):
+        outcome.coaching.encode()
+        return
+    for call in outcome.calls:
+        assert strict_object(call.arguments) is not None or isinstance(outcome, Clean), call
+        assert isinstance(tools.repair(call.name, call.arguments), Clean), call
+
+
+def check_reader(text):
+    """On standard JSON it must agree with json, and need no rule."""
+    value = strict_object(text)
+    if value is not None and len(text) < 120 and "e" not in text.lower():
+        reader = Reader(text, Sources())
+        assert json.loads(reader.sources.dump(reader.value(0)[0])) == value
+        assert not reader.rules
+
+
+def check_text(tools, text, step):
+    found, gate = rescue(text, tools.by_name, "stop"), Gate(tools.by_name)
+    passed = "".join(gate.feed(text[at : at + step]) for at in range(0, len(text), step))
+    assert passed + found.prose(text, len(passed)) == found.prose(text), passed
+    for leak in found.leaks:
+        check_call(tools, leak.name, leak.arguments)
+
+
+def one_input(data):
+    number = int.from_bytes(data[:2]) % len(CASES)
+    tools, text = TOOLSETS[number], data[3:].decode("utf-8", "replace")
+    name, _, arguments = text.partition("\0")
+    check_reader(arguments)
+    check_call(tools, name, arguments)
+    check_text(tools, text, 1 + sum(data[2:3]) % 9)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, case in enumerate(CASES):
+            reply = case["reply"]
+            calls = [f"{call['name']}\0{call['arguments']}" for call in reply.get("calls") or ()]
+            text = calls[0] if calls else reply.get("content") or reply["reasoning"]
+            Path(corpus, str(number)).write_bytes(number.to_bytes(2) + b"\0" + text.encode())
+        atheris.Setup([*sys.argv, "-max_len=600", "-timeout=5", corpus], one_input)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,188 @@
+"""The proxy process's CPU, latency and memory, beside a bare relay in the same run."""
+
+import asyncio
+import contextlib
+import itertools
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import aiohttp
+import click
+import psutil
+import uvloop
+from rich.console import Console
+from rich.table import Table
+
+from bench import workload
+from bench.processes import started, toolmend
+from proxy.process import allow_many_sockets
+
+PEERS = Path(".venv-peers/bin")
+HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer sk-bench"}
+MIB = 1 << 20
+# A workload's request, the turns in one round, and its target.
+TURNS = {
+    "plain, clean call": (workload.request("clean"), 600, "1.5x"),
+    "plain, repaired call": (workload.request("repair"), 600, "2.25x"),
+    "streamed, 1 ms between events": (workload.request("paced", True), 24, "1.25x"),
+    "streamed, events in one burst": (workload.request("burst", True), 200, "1.25x"),
+}
+
+
+def contenders(upstream, peers):
+    yield "relay", started(sys.executable, "-m", "bench.relay", "{port}", upstream)
+    yield "toolmend", toolmend(upstream)
+    local = "--host", "127.0.0.1", "--port", "{port}"
+    if peers and (PEERS / "toolrails").exists():
+        yield "toolrails", started(PEERS / "toolrails", *local, "--ollama", upstream)
+        yield (
+            "forge",
+            started(
+                PEERS / "python",
+                "-m",
+                "forge.proxy",
+                *local,
+                "--backend-url",
+                upstream,
+                "--budget-tokens",
+                "1000000",
+            ),
+        )
+        model = "--model", "openai/bench", "--alias", "bench", "--api_base", f"{upstream}/v1"
+        env = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENAI_API_KEY": "sk-bench"}
+        yield "LiteLLM", started(PEERS / "litellm", *local, *model, env=env)
+
+
+def post(client, url, body):
+    return client.post(f"{url}/v1/chat/completions", data=body, headers=HEADERS)
+
+
+async def load(client, url, bodies, lanes=8):
+    async def lane():
+        for body in bodies:
+            async with post(client, url, body) as response:
+                data = await response.read()
+                if response.status != 200 or b"tool_0" not in data:
+                    raise LookupError(f"status {response.status}: {data[:200]}")
+
+    await asyncio.gather(*(lane() for _ in range(lanes)))
+
+
+def cpu(process):
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    return sum(sum(member.cpu_times()[:2]) for member in family)
+
+
+def memory(process):
+    return psutil.Process(process.pid).memory_info().rss / MIB
+
+
+async def cpu_table(client, servers, rounds):
+    """Rounds alternate between the servers, so that drift in the machine hits all alike."""
+    table = Table("CPU for one turn", "relay", *list(servers)[1:], "target")
+    for work, (body, count, target) in TURNS.items():
+        costs = {name: [] for name in servers}
+        for number, (name, (url, process)) in itertools.product(range(rounds + 1), servers.items()):
+            turns = count if name in ("relay", "toolmend") else max(count // 25, 4)
+            with contextlib.suppress(LookupError):
+                before = cpu(process)
+                await load(client, url, itertools.repeat(body, turns))
+                costs[name] += [(cpu(process) - before) / turns] if number else []  # 0 warms up
+        base = statistics.mean(costs.pop("relay"))
+        ratios = (f"{statistics.mean(c) / base:.2f}x" if c else "no call" for c in costs.values())
+        table.add_row(work, f"{base * 1000:.2f} ms", *ratios, target)
+    return table
+
+
+async def first_token(client, url):
+    body, start = TURNS["streamed, 1 ms between events"][0], time.perf_counter()
+    async with post(client, url, body) as response:
+        seen = b""
+        while b" I" not in seen:
+            seen += await response.content.readany()
+        return time.perf_counter() - start
+
+
+async def longest_stall(client, url, body):
+    """The longest gap in one stream's text while `body` goes through beside it."""
+    async with post(client, url, workload.request("ticker", True, turns=0)) as response:
+        await response.content.readany()
+        other, times = (
+            asyncio.create_task(load(client, url, iter([body]), 1)),
+            [time.perf_counter()],
+        )
+        seen = 0
+        while seen < 290:
+            seen += (await response.content.readany()).count(b'"content"')
+            times.append(time.perf_counter())
+    await other
+    return max(later - earlier for earlier, later in itertools.pairwise(times))
+
+
+async def other_figures(client, servers, upstream, requests):
+    table = Table("figure", "relay", "toolmend", "target")
+    urls = [servers[name][0] for name in ("relay", "toolmend")]
+    waits = [[await first_token(client, url) for url in urls] for _ in range(200)]
+    medians = (f"{statistics.median(each) * 1000:.2f} ms" for each in zip(*waits, strict=True))
+    table.add_row("first token, median", *medians, "relay + 2 ms")
+    for name, body in (
+        ("a 1 MiB repair of text", workload.request("write", turns=0)),
+        ("a 1 MiB repair of 80,000 objects", workload.request("hostile", turns=0)),
+        ("a 20 MB request", workload.request("clean", turns=7000)),
+    ):
+        gaps = [max([await longest_stall(client, url, body) for _ in range(3)]) for url in urls]
+        table.add_row(
+            f"longest stall beside {name}", *(f"{gap * 1000:.0f} ms" for gap in gaps), "50 ms"
+        )
+
+    columns = []
+    for _, server in contenders(upstream, peers=False):
+        start = time.perf_counter()
+        with server as (url, process):
+            await load(client, url, iter([workload.request("clean")]), 1)
+            column = [f"{time.perf_counter() - start:.2f} s", f"{memory(process):.0f} MiB"]
+            small = workload.request("open", True, turns=0, tool_count=2)
+            streams = await asyncio.gather(*(post(client, url, small) for _ in range(1000)))
+            await asyncio.gather(*(stream.content.readany() for stream in streams))
+            column.append(f"{memory(process):.0f} MiB")
+            for stream in streams:
+                stream.close()
+            sizes, salts = [], itertools.count()
+            for _ in range(10):
+                salted = itertools.islice(salts, requests // 10)
+                await load(
+                    client, url, (workload.request("repair", False, 0, 2, n) for n in salted)
+                )
+                sizes.append(memory(process))
+            columns.append([*column, f"{sizes[0]:.0f}, then {sizes[-1]:.0f} MiB"])
+    names = "start to first answer", "memory, idle", "memory, 1,000 open streams"
+    names += (f"memory after {requests // 10:,} and {requests:,} new schemas",)
+    for row in zip(names, *columns, ("1 s", "70 MiB", "150 MiB", "flat"), strict=True):
+        table.add_row(*row)
+    return table
+
+
+async def run(rounds, requests, peers):
+    console = Console(width=120)
+    with contextlib.ExitStack() as stack:
+        upstream, _ = stack.enter_context(started(sys.executable, "-m", "bench.workload", "{port}"))
+        servers = {name: stack.enter_context(each) for name, each in contenders(upstream, peers)}
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
+            console.print(await cpu_table(client, servers, rounds))
+            if requests:
+                console.print(await other_figures(client, servers, upstream, requests))
+
+
+@click.command(help=__doc__)
+@click.option("--rounds", default=8, show_default=True)
+@click.option("--requests", default=100_000, show_default=True, help="For memory. 0: CPU only.")
+@click.option("--peers/--no-peers", default=True, help="Those that `make bench-peers` installed.")
+def main(rounds, requests, peers):
+    allow_many_sockets()
+    uvloop.run(run(rounds, requests, peers))
+
+
+if __name__ == "__main__":
+    main()

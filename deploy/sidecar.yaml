@@ -1,0 +1,39 @@
+# toolmend beside vLLM in each pod. First push the image, and create the key:
+#   kubectl create secret generic toolmend --from-literal=key=YOUR_KEY
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: llm}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: llm}}
+  template:
+    metadata: {labels: {app: llm}}
+    spec:
+      terminationGracePeriodSeconds: 45
+      # A Service named toolmend would otherwise set TOOLMEND_PORT.
+      enableServiceLinks: false
+      containers:
+        - name: vllm
+          image: vllm/vllm-openai
+          args: [Qwen/Qwen3-8B, --enable-auto-tool-choice, --tool-call-parser, hermes]
+          resources: {limits: {nvidia.com/gpu: 1}}
+          readinessProbe: {httpGet: {path: /health, port: 8000}}
+          # Outlive toolmend's drain.
+          lifecycle: {preStop: {exec: {command: [sleep, "35"]}}}
+        - name: toolmend
+          image: YOUR_REGISTRY/toolmend
+          args: [serve, --upstream, "http://127.0.0.1:8000", --log-format, json]
+          env:
+            - name: TOOLMEND_API_KEY
+              valueFrom: {secretKeyRef: {name: toolmend, key: key}}
+          ports: [{containerPort: 8787}]
+          livenessProbe: {httpGet: {path: /_toolmend/health, port: 8787}}
+          resources: {requests: {cpu: 100m, memory: 256Mi}}
+          securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: llm}
+spec:
+  selector: {app: llm}
+  ports: [{port: 80, targetPort: 8787}]

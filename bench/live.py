@@ -2,10 +2,10 @@
 
 import json
 import os
+import re
 import urllib.error
 import urllib.request
 from collections import Counter, defaultdict
-from dataclasses import replace
 
 import click
 from jsonschema import Draft202012Validator
@@ -24,7 +24,13 @@ from proxy.turn.reask import Reasker
 from proxy.turn.tools import Offers
 
 COLUMNS = ("tasks", "valid", "correct", "wrong", "invalid", "no call", "extra generations")
-TERSE = "[toolmend] The tool call was invalid. Try again."
+WORDINGS = {
+    "shipped": lambda text: text,
+    "terse": lambda _: "[toolmend] The tool call was invalid. Try again.",
+    "forceful": lambda text: re.sub(
+        r"must be (.*), but was (.*)", r"cannot be \2. It must be \1", text
+    ),
+}
 
 
 def post(root, body):
@@ -96,33 +102,41 @@ def compare(root, model, tasks, max_tokens, examples, flags):
     return rows
 
 
-def compare_forms(root, model, tasks, max_tokens, examples):
-    """Start from a call that lacks its last argument, and re-ask once in each form and wording."""
+def first_answer(request, root, body, task, seeded):
+    if not seeded:
+        return request.read(post(root, body))
+    reply, arguments = Reply(), json.dumps(dict(list(task[2].items())[:-1]))
+    reply.calls, reply.finish = [WireCall("a", task[0]["function"]["name"], arguments)], "stop"
+    return Answer({0: reply})
+
+
+def compare_forms(root, model, tasks, max_tokens, examples, seeded):
+    """Re-ask once in each form and wording, after each refused call."""
     rows = defaultdict(Counter)
     for task in track(tasks, "Re-ask forms", console=Console(stderr=True)):
         body = body_for(model, task, max_tokens, examples)
-        request, reply = ChatRequest(body), Reply()
+        request = ChatRequest(body)
         judge = Judge(request, Offers().of(request, None), Profile())
-        arguments = json.dumps(dict(list(task[2].items())[:-1]))
-        reply.calls, reply.finish = [WireCall("a", task[0]["function"]["name"], arguments)], "stop"
-        full = judge.verdict(Answer({0: reply}), reply)
-        judged = full.judged[0]
-        terse = replace(
-            full, judged=[replace(judged, outcome=replace(judged.outcome, coaching=TERSE))]
-        )
-        reasker = Reasker(request, body, peek=False)
-        forms = {
-            "tool result, full coaching": reasker.as_tool_results(full),
-            "tool result, terse": reasker.as_tool_results(terse),
-            "note, full coaching": reasker.as_note(full, 0),
-            "note, terse": reasker.as_note(terse, 0),
-        }
-        for form, reask in forms.items():
-            answer = request.read(post(root, reask))
-            verdict = judge.verdict(answer, answer.replies[0])
-            good = [] if verdict.refusals else verdict.judged
-            calls = [(call.name, call.arguments) for j in good for call in j.outcome.calls]
-            rows[form].update(["tasks", "extra generations", *grade(task, calls)])
+        answer = first_answer(request, root, body, task, seeded)
+        first, reasker = judge.verdict(answer, answer.replies[0]), Reasker(request, body, False)
+        if first.problem or len(first.refusals) != 1:
+            continue
+        refusal, shipped, asked = first.refusals[0], first.refusals[0].coaching, set()
+        for wording, reword in WORDINGS.items():
+            refusal.coaching = reword(shipped)
+            forms = {
+                "tool result": reasker.as_tool_results(first),
+                "note": reasker.as_note(first, 0),
+            }
+            for form, reask in forms.items() if refusal.coaching not in asked else ():
+                answer = request.read(post(root, reask))
+                verdict = judge.verdict(answer, answer.replies[0])
+                good = [] if verdict.refusals else verdict.judged
+                calls = [(call.name, call.arguments) for j in good for call in j.outcome.calls]
+                rows[f"{form}, {wording}"].update(
+                    ["tasks", "extra generations", *grade(task, calls)]
+                )
+            asked.add(refusal.coaching)
     return rows
 
 
@@ -133,12 +147,18 @@ def compare_forms(root, model, tasks, max_tokens, examples):
 @click.option("--max-tokens", default=120, help="Raise it for a model that reasons.")
 @click.option("--examples", is_flag=True, help="Put three good calls in each task's history.")
 @click.option("--profiles", help="A profiles file for the proxy.")
-@click.option("--forms", is_flag=True, help="Compare the re-ask forms and wordings instead.")
+@click.option(
+    "--forms",
+    type=click.Choice(["own", "seeded"]),
+    help="Compare re-ask forms and wordings, on the model's own mistakes or on a missing argument.",
+)
 def main(upstream, model, count, max_tokens, examples, profiles, forms):
     job = shown(upstream_url(upstream)), model, TASKS[:count], max_tokens, examples
     flags = ("--profiles", profiles) if profiles else ()
     table = Table(model, *COLUMNS)
-    for name, counts in (compare_forms(*job) if forms else compare(*job, flags)).items():
+    for name, counts in (
+        compare_forms(*job, forms == "seeded") if forms else compare(*job, flags)
+    ).items():
         table.add_row(name, *(str(counts[column]) for column in COLUMNS))
     Console(width=120).print(table)
 

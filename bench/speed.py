@@ -6,6 +6,7 @@ import itertools
 import statistics
 import sys
 import time
+import urllib.request
 from pathlib import Path
 
 import aiohttp
@@ -109,15 +110,17 @@ async def longest_stall(client, url, body):
     """The longest gap in one stream's text while `body` goes through beside it."""
     async with post(client, url, workload.request("ticker", True, turns=0)) as response:
         await response.content.readany()
-        other, times = (
-            asyncio.create_task(load(client, url, iter([body]), 1)),
-            [time.perf_counter()],
+        # From a thread, or sending it would stall this loop and not the proxy's.
+        request = urllib.request.Request(f"{url}/v1/chat/completions", body, HEADERS)
+        other = asyncio.create_task(
+            asyncio.to_thread(lambda: urllib.request.urlopen(request).read())
         )
+        times = [time.perf_counter()]
         seen = 0
         while seen < 290:
             seen += (await response.content.readany()).count(b'"content"')
             times.append(time.perf_counter())
-    await other
+    assert b"tool_0" in await other
     return max(later - earlier for earlier, later in itertools.pairwise(times))
 
 

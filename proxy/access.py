@@ -19,6 +19,7 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or host.endswith(".localhost")
 
 
+@lru_cache(maxsize=64)
 def _hostname(authority: str) -> str:
     authority = authority.strip().lower()
     if authority.startswith("["):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -10,7 +11,7 @@ from proxy.protocols.stream import Stream
 
 
 class ClientStream:
-    """Headers go out with the first write, so until then an error can still have its status."""
+    """Until `response` is prepared, an error can still go out with its own status."""
 
     def __init__(
         self, request: web.BaseRequest, headers: CIMultiDict[str], stream: Stream, every: float
@@ -24,11 +25,10 @@ class ClientStream:
         self._timer = self._loop.call_later(every, self._tick)
         self._beat: asyncio.Task[None] | None = None
 
-    async def write(self, data: bytes) -> None:
-        if not self.response.prepared:
-            await self.response.prepare(self._request)
+    def write(self, data: bytes) -> Awaitable[None]:
+        """The response must be prepared. This is the path of every token, so it is no coroutine."""
         self._quiet_since = self._loop.time()
-        await self.response.write(data)
+        return self._request.writer.write(data)
 
     def stop(self) -> None:
         self._timer.cancel()
@@ -45,5 +45,6 @@ class ClientStream:
     async def _heartbeat(self) -> None:
         if not self.busy and (self.waiting or self._stream.holding):
             with contextlib.suppress(ConnectionError):
+                await self.response.prepare(self._request)
                 await self.write(self._stream.heartbeat())
         self._beat = None

@@ -27,6 +27,7 @@ class _AnyObject(msgspec.Struct, gc=False):
 
 
 _skip_object = msgspec.json.Decoder(_AnyObject).decode
+_skip_objects = msgspec.json.Decoder(list[_AnyObject]).decode
 
 
 def loads(data: bytes | Raw) -> Json:
@@ -90,6 +91,14 @@ def is_object(text: Json) -> bool:
     except (ValueError, TypeError, RecursionError):
         return False
     return True
+
+
+def are_objects(texts: list[Json]) -> bool:
+    """`is_object` for each of `texts`, in one pass."""
+    try:
+        return len(_skip_objects(f"[{','.join(texts)}]")) == len(texts)
+    except (ValueError, TypeError, RecursionError):
+        return False
 
 
 def embedded(text: str) -> Json:

@@ -1,6 +1,7 @@
 """What a backend said and what the client gets, in terms that belong to no protocol."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from proxy.errors import ApiError
@@ -64,11 +65,11 @@ class Reply:
             self._forget()
         return free
 
-    def say_all(self, pieces: list[str]) -> bool:
-        """Take the pieces at once, if all of them may go out as they are."""
-        if self._gate and not self._gate.ignores(pieces):
+    def say_all(self, text: str, pieces: Sequence[str]) -> bool:
+        """Take `text` at once, if each of its pieces would go out as it is."""
+        if self._gate and not self._gate.passes(text, pieces):
             return False
-        self._parts.append(text := "".join(pieces))
+        self._parts.append(text)
         self.released += len(text)
         if self.released > _REMEMBERED_CHARS:
             self._forget()

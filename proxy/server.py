@@ -28,7 +28,7 @@ from proxy.turn.turn import Turn
 from proxy.upstream import Upstreams, end_to_end
 
 log = logging.getLogger("toolmend")
-_SMALL_BODY = 64 << 10
+_SMALL_BODY = 256 << 10  # read whole, so that it can go on a kept-alive connection
 _ENCODINGS = ("", "identity", "gzip", "x-gzip", "deflate")
 # Other routes whose body names a model, and so may belong to another backend.
 _MODEL_ROUTES = (
@@ -148,7 +148,7 @@ class Proxy:
             while size <= limit and not http.content.at_eof():
                 pieces.append(await http.content.readany())
                 size += len(pieces[-1])
-        sent = body = b"".join(pieces)
+        sent = body = await offload.run(size // offload.SKIM_DISCOUNT, lambda: b"".join(pieces))
         if encoding in _ENCODINGS[2:] and size <= limit:
             body = await asyncio.to_thread(_inflate, sent, limit + 1)
         if max(http.content_length or 0, len(body)) > limit:

@@ -1,80 +1,40 @@
-"""The client side: connections to backends, and what their failures mean."""
+"""What goes to a backend, and what its failures mean."""
 
-import asyncio
 import functools
-import ssl
-from collections.abc import Mapping
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
-from multidict import CIMultiDict
+from multidict import CIMultiDict, CIMultiDictProxy
 from yarl import URL
 
+from proxy.connections import Connections
 from proxy.errors import ApiError, over_limit
 from proxy.profiles import Profile
 from proxy.settings import MAX_HELD_BYTES, MIB, Settings, shown
 
-FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, TimeoutError)
+FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _HOP_BY_HOP = frozenset(
     ("connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "host", "expect")
 ) | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 # For a body that we read and may rewrite.
 REWRITTEN = _HOP_BY_HOP | {"content-length", "content-encoding", "accept-encoding", "etag"}
-_DROPPED = (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, ConnectionError)
 
 
-def end_to_end(headers: Mapping[str, str], drop: frozenset[str] = _HOP_BY_HOP) -> CIMultiDict[str]:
-    if (named := headers.get("Connection", "keep-alive").lower()) != "keep-alive":
-        drop = drop | {name.strip() for name in named.split(",")}
-    return CIMultiDict([pair for pair in headers.items() if pair[0].lower() not in drop])
-
-
-class _Stale(aiohttp.ClientConnectionError):
-    """A kept-alive connection closed before any byte of the response came."""
-
-
-class _Connection(ResponseHandler):
-    """aiohttp does not tell whether a failed connection was reused, or had begun to answer."""
-
-    _requests = 0
-    _heard = False
-
-    def set_response_params(self, **params: object) -> None:
-        self._requests, self._heard = self._requests + 1, False
-        super().set_response_params(**params)  # type: ignore[arg-type]
-
-    def data_received(self, data: bytes) -> None:
-        self._heard = True
-        ResponseHandler.data_received(self, data)
-
-    def set_exception(self, exc: BaseException, *cause: BaseException) -> None:
-        stale = self._requests > 1 and not self._heard and isinstance(exc, _DROPPED)
-        super().set_exception(_Stale() if stale else exc, *cause)
+def end_to_end(
+    headers: CIMultiDictProxy[str], drop: frozenset[str] = _HOP_BY_HOP
+) -> CIMultiDict[str]:
+    kept = headers.copy()
+    for name in drop:
+        if name in kept:
+            del kept[name]
+    for value in headers.getall("Connection", ()):
+        for name in value.split(","):
+            kept.popall(name.strip(), None)
+    return kept
 
 
 class Upstreams:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._pooled, self._fresh = self._session(False), self._session(True)
-
-    def _session(self, force_close: bool) -> aiohttp.ClientSession:
-        settings = self._settings
-        trust: ssl.SSLContext | bool = True
-        if settings.ca_file:
-            trust = ssl.create_default_context()
-            trust.load_verify_locations(settings.ca_file)
-        connector = aiohttp.TCPConnector(limit=0, force_close=force_close, ssl=trust)
-        loop = asyncio.get_running_loop()
-        connector._factory = functools.partial(_Connection, loop=loop)  # type: ignore[assignment]
-        return aiohttp.ClientSession(
-            connector=connector,
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-            timeout=aiohttp.ClientTimeout(
-                connect=settings.connect_timeout or None, sock_read=settings.idle_timeout or None
-            ),
-            read_bufsize=1 << 16,
-        )
+        self._settings, self._connections = settings, Connections(settings)
 
     async def send(
         self,
@@ -94,22 +54,10 @@ class Upstreams:
                 headers["x-api-key"] = profile.api_key
         if profile.api_key and not profile.upstream.user:
             headers["Authorization"] = f"Bearer {profile.api_key}"
-        # An upload cannot be sent twice, so it never goes on a connection that may be stale.
-        session = self._fresh if isinstance(body, aiohttp.StreamReader) else self._pooled
-        while True:
-            try:
-                return await session.request(
-                    method,
-                    url,
-                    headers=headers,
-                    data=body,
-                    allow_redirects=False,
-                    auto_decompress=decompress,
-                )
-            except _Stale:
-                session = self._fresh
-            except FAILURES as error:
-                raise self.explain(error, profile) from None
+        try:
+            return await self._connections.request(method, url, headers, body, decompress)
+        except FAILURES as error:
+            raise self.explain(error, profile) from None
 
     async def read(self, response: aiohttp.ClientResponse, profile: Profile) -> bytes:
         pieces, size = [], 0
@@ -142,8 +90,7 @@ class Upstreams:
         return ApiError(502, "upstream_broken", f"{backend} {text}.")
 
     async def close(self) -> None:
-        await self._pooled.close()
-        await self._fresh.close()
+        await self._connections.close()
 
 
 @functools.lru_cache(maxsize=64)

@@ -63,7 +63,7 @@ class ChatRequest(Request):
         self.formatted = fields.response_format not in (None, {"type": "text"})
         self.wants_logprobs = bool(fields.logprobs)
         self.after_tool_result = bool(fields.messages) and fields.messages[-1].role == "tool"
-        self.poisoned = not all(map(rawjson.is_object, earlier_arguments(fields.messages)))
+        self.poisoned = not rawjson.are_objects(earlier_arguments(fields.messages))
 
     def exchange(self, text: str, results: list[tuple[WireCall, str]]) -> list[Json]:
         calls = [wire_call(call) for call, _ in results]
@@ -129,5 +129,4 @@ class ChatRequest(Request):
 
 
 def earlier_arguments(messages: list[Message]) -> list[Json]:
-    calls = [call for message in messages if message.tool_calls for call in message.tool_calls]
-    return [call.function.arguments for call in calls if call.function]
+    return [c.function.arguments for m in messages for c in m.tool_calls or () if c.function]

@@ -1,7 +1,7 @@
 """OpenAI Chat Completions: the streamed response."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from proxy import rawjson
 from proxy.errors import ApiError
@@ -11,10 +11,13 @@ from proxy.protocols.framing import sse
 from proxy.protocols.runs import Template
 from proxy.protocols.stream import Stream
 from proxy.reply import Decision, Reply, Result, WireCall, new_id
+from proxy.settings import MAX_HELD_BYTES
 from repair.values import Json
 
 _HEAD = ("id", "created", "model", "system_fingerprint")
 _TEXT_KEYS = ("content", "reasoning_content", "reasoning")
+_SMALL_EVENT = 4096
+_PIECE_BYTES = 8  # what a held piece costs, beyond its text
 _CALL_KEYS = ("index", "id", "function", "custom")
 
 
@@ -47,37 +50,53 @@ class ChatStream(Stream):
         self._last: list[tuple[bytes, Json]] = []
         self._terminator = b"data: [DONE]\n\n"
         self._template: Template | None = None
-        self._target: Reply | Draft | None = None
+        self._target: Reply | Draft | None = None  # whose text the template's events carry
+        self._says_content = False
+
+    def feed(self, data: bytes) -> bytes:
+        # A generating model sends one event at a time, much like the one before.
+        if self._template and not self.framer.pending and len(data) < _SMALL_EVENT:
+            piece = self._template.one(data)
+            if piece is not None and (out := self._take(piece, (piece,), data)) is not None:
+                return out
+        return super().feed(data)
 
     def _events(self, events: bytes) -> None:
-        start, misses = 0, 0
+        start = no_run_before = 0
         while start < len(events) and not self.answer.complete:
             template = self._template
-            # A miss costs a pass over `events`, so a stream without runs soon stops trying.
-            if template and misses < 4 and events.startswith(template.prefix, start):
-                run = template.run(events, start)
-                if run and self._take(template.key, run[0], events[start : run[1]]):
-                    start = run[1]
+            if template and start >= no_run_before and events.startswith(template.prefix, start):
+                # Looking costs a pass over `events`, so after a miss we go on one by one a while.
+                pieces, end = template.run(events, start) or ([], start + _SMALL_EVENT)
+                out = self._take("".join(pieces), pieces, events[start:end]) if pieces else None
+                if out is not None:
+                    self._out.append(out)
+                    start = end
                     continue
-                misses += 1
+                no_run_before = end
             end = self.framer.end_of(events, start)
-            self._template = None
-            self._frame(events[start:end])
-            start = end
+            frame, start = events[start:end], end
+            piece = template.one(frame) if template else None
+            if piece is not None and (out := self._take(piece, (piece,), frame)) is not None:
+                self._out.append(out)
+            else:
+                self._template = None
+                self._frame(frame)
 
-    def _take(self, key: str, pieces: list[str], frames: bytes) -> bool:
+    def _take(self, text: str, pieces: Sequence[str], frames: bytes) -> bytes | None:
+        """What goes out for events that fit the template, or None if they need a closer look."""
         target = self._target
-        if isinstance(target, Draft):
-            target.fragments += pieces
-            self._hold(len(frames) // 8 + sum(map(len, pieces)))
-            return True
-        assert target is not None
-        if key != "content":
-            target.think("".join(pieces))
-        elif not target.say_all(pieces):
-            return False
-        self._out.append(frames)
-        return True
+        if isinstance(target, Reply):
+            if self._says_content:
+                return frames if target.say_all(text, pieces) else None
+            target.think(text)
+            return frames
+        size = len(text) + _PIECE_BYTES * len(pieces)
+        if target is None or self.answer.size + size > MAX_HELD_BYTES:
+            return None
+        target.fragments += pieces
+        self.answer.size += size
+        return b""
 
     def _event(self, frame: bytes, data: bytes, event: Json) -> None:
         choices = event.get("choices") or []
@@ -99,7 +118,7 @@ class ChatStream(Stream):
             self._out.append(sse(event))
             return
         if len(keys) == 1 and keys[0] not in ("", "edited") and self._target:
-            self._template = Template.of(frame, keys[0])
+            self._template, self._says_content = Template.of(frame, keys[0]), keys[0] == "content"
 
     def _choice(self, choice: Json, position: int, data: bytes) -> str:
         """Take one choice, and remove from it what is held.
@@ -146,7 +165,7 @@ class ChatStream(Stream):
         self._target = draft = assembler.add(part.get("index"), call_id, name, fragment or "")
         draft.call.opaque |= bool(part.get("custom"))
         draft.call.wire |= {k: v for k, v in part.items() if k not in _CALL_KEYS and v is not None}
-        self._hold(len(place[0]) // 8 + len(fragment or "") + len(name), len(assembler.drafts))
+        self._hold(len(fragment or "") + len(name) + _PIECE_BYTES, len(assembler.drafts))
 
     def _done(self, frame: bytes) -> None:
         super()._done(frame)

@@ -49,8 +49,8 @@ class ResponsesRequest(Request):
         self.formatted = (fields.text or {}).get("format") not in (None, {"type": "text"})
         items = fields.input if isinstance(fields.input, list) else []
         self.after_tool_result = bool(items) and str(items[-1].type).endswith("_output")
-        calls = (item for item in items if item.type == "function_call")
-        self.poisoned = not all(rawjson.is_object(call.arguments) for call in calls)
+        arguments = [item.arguments for item in items if item.type == "function_call"]
+        self.poisoned = not rawjson.are_objects(arguments)
 
     def earlier_calls(self, entry: Raw) -> Iterator[Raw]:
         if rawjson.members(entry).get("type") == Raw(b'"function_call"'):

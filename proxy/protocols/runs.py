@@ -1,45 +1,54 @@
-"""Reading a run of events that differ only in one string, without parsing each of them.
+"""Reading events that differ only in one string, without parsing each of them.
 
-Almost all of a stream is such runs, and this is what keeps the proxy close to a bare relay.
+Almost all of a stream is runs of such events, and this is what keeps us close to a bare relay.
+An event that differs elsewhere too is never misread: its quotes leave no valid string.
 """
 
 import re
 
 import msgspec
 
+_string = msgspec.json.Decoder(str).decode
 _strings = msgspec.json.Decoder(list[str]).decode
 _FIELDS = {
-    key: re.compile(rb'"%b": ?"((?:[^"\\]++|\\.)*+)"' % key.encode())
+    key: re.compile(rb'"%b": ?("(?:[^"\\]++|\\.)*+")' % key.encode())
     for key in ("content", "reasoning", "reasoning_content", "arguments")
 }
 
 
 class Template:
-    """An event's bytes before and after the text of its field `key`."""
+    """An event's bytes before and after its one string."""
 
-    def __init__(self, key: str, prefix: bytes, suffix: bytes) -> None:
-        self.key, self.prefix, self.suffix = key, prefix, suffix
-        self._joint = suffix + prefix
+    def __init__(self, prefix: bytes, suffix: bytes) -> None:
+        self.prefix, self.suffix = prefix, suffix
+        self._inside = slice(len(prefix), -len(suffix))
 
     @classmethod
     def of(cls, frame: bytes, key: str) -> "Template | None":
         found = list(_FIELDS[key].finditer(frame))
         if len(found) != 1:
             return None
-        return cls(key, frame[: found[0].start(1)], frame[found[0].end(1) :])
+        return cls(frame[: found[0].start(1)], frame[found[0].end(1) :])
+
+    def one(self, data: bytes) -> str | None:
+        """The string, if `data` is exactly one such event."""
+        if data.endswith(self.suffix) and data.startswith(self.prefix):
+            try:
+                return _string(data[self._inside])
+            except ValueError:
+                pass
+        return None
 
     def run(self, events: bytes, start: int) -> tuple[list[str], int] | None:
-        """The strings of the events from `start` to the last one like them, and where that ends.
-
-        None if any event on the way differs: its quotes would not leave a list of strings.
-        """
-        last = events.rfind(self.prefix, start)
-        end = events.find(self.suffix, last + len(self.prefix))
+        """The strings of the events from `start` that are followed by another, and their end."""
+        joint = self.suffix + self.prefix
+        end = events.rfind(joint, start)
         if end < 0:
             return None
-        body = events[start + len(self.prefix) : end]
         try:
-            strings = _strings(b'["%b"]' % body.replace(self._joint, b'","'))
+            strings = _strings(
+                b"[%b]" % events[start + len(self.prefix) : end].replace(joint, b",")
+            )
         except ValueError:
             return None
         return strings, end + len(self.suffix)

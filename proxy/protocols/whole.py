@@ -1,5 +1,7 @@
 """Reading a response that is all there: a plain one, a re-ask's, or a saved stream."""
 
+from collections.abc import Sequence
+
 from proxy import rawjson
 from proxy.protocols.base import Request
 from proxy.reply import Answer, Reply
@@ -13,7 +15,7 @@ class _Unsent(Reply):
         self.keep(text)
         return ""
 
-    def say_all(self, pieces: list[str]) -> bool:
+    def say_all(self, text: str, pieces: Sequence[str]) -> bool:
         return False
 
 

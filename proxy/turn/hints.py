@@ -21,6 +21,12 @@ def tool_of(judged: Judged) -> str:
 
 
 def call_hints(judged: Judged) -> list[Row]:
+    if judged.hints is None:
+        judged.hints = _call_hints(judged)
+    return judged.hints
+
+
+def _call_hints(judged: Judged) -> list[Row]:
     outcome, tool = judged.outcome, tool_of(judged)
     if isinstance(outcome, Unrepairable):
         rows = [row(tool, fault.reason, show_path(fault.path)) for fault in outcome.faults]

@@ -29,6 +29,7 @@ class Judged:
     outcome: Outcome
     written: str = ""  # the markup, for a call that leaked as text
     ending: Ending = "stop"
+    hints: list[dict[str, str]] | None = None  # made when they are first needed
 
     @property
     def kind(self) -> str:

@@ -26,9 +26,18 @@ class Offers:
     def __init__(self) -> None:
         self._cache: OrderedDict[tuple[str, bytes, frozenset[str] | None], Offer | None]
         self._cache, self._bytes, self._lock = OrderedDict(), 0, threading.Lock()
+        self._latest: tuple[object, Offer | None] = None, None
 
     def of(self, request: Request, allowlist: frozenset[str] | None) -> Offer | None:
         """None if there is nothing to check calls against: no tools, or odd ones."""
+        asked, latest = (request.name, allowlist, request.tools), self._latest
+        if latest[0] == asked:  # comparing the text is far cheaper than hashing it
+            return latest[1]
+        offer = self._cached(request, allowlist)
+        self._latest = (request.name, allowlist, request.tools.copy()), offer
+        return offer
+
+    def _cached(self, request: Request, allowlist: frozenset[str] | None) -> Offer | None:
         key = request.name, bytes(request.tools), allowlist
         with self._lock:
             if key in self._cache:

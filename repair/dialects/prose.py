@@ -14,8 +14,12 @@ from repair.schema.tool import Tool
 
 THINK, THINK_END = "<think>", "</think>"
 # Phi's marker is a bare word, so each beginning of it may be a marker's.
-WORD_START = r"f(?<!\wf)(?:u|un|unc|unct|uncto|unctoo|unctool|unctools)?"
-_MARK = re.compile(r"`+|~{3,}|~{1,2}\Z|[<\[\]\n]|\bfunctools|" + WORD_START + r"\Z")
+AFTER_F = r"(?<!\wf)(?:u|un|unc|unct|uncto|unctoo|unctool|unctools)?"
+# A leading class lets `re` skip through prose several times faster than alternatives would.
+_MARK = re.compile(
+    r"[`~<\[\]\nf](?:(?<=[<\[\]\n])|(?<=`)`*|(?<=~)(?:~{2,}|~?\Z)"
+    rf"|(?<=f)(?:(?<!\wf)unctools|{AFTER_F}\Z))"
+)
 _SPACE = re.compile(r"\s*+")
 _LINE_END = re.compile(r"[ \t\r]*+(\n|\Z)")
 _CALL_FENCES = ("", "json", "json5", "jsonc", "xml", "tool", "tool_call", "tool_code", "function")
@@ -96,7 +100,7 @@ class Prose:
             if token[0] == "`" or len(token) > 2:
                 self.code, self.same_line = token, True
         elif token == self.code if self.same_line else token.startswith(self.code) and ends_line:
-            self.code = ""
+            self.code, self.same_line = "", False
 
     def _opening(self, text: str, pos: int, final: bool) -> Stop | None:
         """Whether the reply starts as one that is nothing but a call."""

@@ -1,17 +1,18 @@
 """Taking leaked calls out of a reply, whole or while it streams."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from repair.dialects.blocks import BlockReader, Leak
 from repair.dialects.patterns import patterns
-from repair.dialects.prose import THINK, THINK_END, WORD_START, Prose, Stop
+from repair.dialects.prose import AFTER_F, THINK, THINK_END, Prose, Stop
 from repair.outcome import Ending
 from repair.schema.tool import Tool
 
 MAX_CALLS = 128
-_TRIGGER = re.compile(rf"[<\[\]`~]|{WORD_START}(?:\0|\Z)")
+_TRIGGER = re.compile(rf"[<\[\]`~f](?:(?<!f)|{AFTER_F}\Z)")
+_OPENER = re.compile(rf"[<\[\]f](?:(?<!f)|{AFTER_F}(?:\0|\Z))")
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*+(?:[a-z,;)]|["'](?!\w))""")
 _MID_SENTENCE = re.compile(r"""[\w,:("'][ \t]*\Z""")
 _SPACE = re.compile(r"\s*+")
@@ -144,9 +145,15 @@ class Gate:
         self._idle = stop is None and not self._prose.same_line and not self._prose.fresh
         return text[passed:free]
 
-    def ignores(self, pieces: list[str]) -> bool:
-        """Whether each piece would pass unchanged, and leave the gate as it is."""
-        return self._idle and not _TRIGGER.search("\0".join(pieces))
+    def passes(self, text: str, pieces: Sequence[str]) -> bool:
+        """Feed `text` at once, if each of its pieces would pass unchanged."""
+        if self._idle and len(pieces) == 1 and not _TRIGGER.search(text):
+            return True
+        withholding = self._held or len(self._unread) > self._passed or self._prose.fresh
+        if withholding or "<" in self._unread or _OPENER.search("\0".join(pieces)):
+            return False
+        self.feed(text)
+        return True
 
     def context(self) -> str:
         """A short text that leaves `rescue` in the state that the text so far would."""

@@ -14,6 +14,8 @@ _MAX_NAMED = 8
 
 def settle(value: Json, shape: Shape, path: Path, posture: Posture, notes: Notes) -> Json:
     """Refuse, drop or pass leftover keys. No value is moved to a missing property on a guess."""
+    if shape.required.keys() <= value.keys() <= shape.properties.keys():
+        return value
     leftover = [key for key in value if not shape.member(key)]
     missing = [key for key in shape.required if key not in value]
     if shape.schema.strict and not leftover and "strict-null" not in posture.disable:

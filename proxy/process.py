@@ -56,6 +56,8 @@ async def until_stopped() -> None:
     if parent := multiprocessing.parent_process():
         loop.add_reader(parent.sentinel, stop.set)  # a worker does not outlive its supervisor
     await stop.wait()
+    with contextlib.suppress(NotImplementedError):
+        loop.remove_signal_handler(signal.SIGINT)  # a second Ctrl-C does not wait for the drain
     if parent:
         loop.remove_reader(parent.sentinel)
 

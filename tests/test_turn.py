@@ -312,3 +312,10 @@ async def test_poisoned_history_is_mended_and_nothing_else_changes(
 )
 async def test_poisoned_history_in_other_protocols(rig, backend, protocol, entry):
     assert (await rig.ask((protocol, False), history=[entry])).text == "Hi"
+
+
+async def test_a_broken_leaked_call_does_not_take_its_siblings_with_it(start, backend, mode):
+    backend.will(says(RAW.replace("7,", "2*3") + RAW))
+    got = await (await start("defaults: {retries: 0}")).ask(mode)
+    assert got.calls == SEVEN
+    assert "not valid JSON" in got.text

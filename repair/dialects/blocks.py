@@ -1,5 +1,6 @@
 """Reading the calls in one block of markup, or in a reply that is nothing but a call."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ ENVELOPE_KEYS = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, "type", "id", "index", "t
 _NAMED = re.compile(rf"""\b(?:{"|".join(NAME_KEYS)})["']?\s*+:\s*+["']([^"'\n]{{1,128}})["']""")
 _HAS_ARGUMENTS = re.compile(rf"""\b(?:{"|".join(ARGUMENT_KEYS)})["']?\s*+:""")
 _PYTHON_NAME = re.compile(r"([\w.\-]+)\(")
+_ESCAPE = re.compile(r"\\.")
 _FENCE_END = re.compile(r"\s*+```")
 
 
@@ -50,11 +52,19 @@ class BlockReader:
             if body == "tagged":
                 self._check_no_stray_closer(end)
         except Refusal as refusal:
-            # Where the block ends is unknown, and what is inside it must not be taken for a call.
-            closers = list(patterns().closer.finditer(self.text, start))
-            end = closers[-1].end() if closers else len(self.text)
+            end = self._end_of_broken(start, body in ("json", "envelope"))
             leaks = [Leak(name or self._name_in(start, end), Document([], refusal=refusal))]
         return _marked(leaks, self.text[head.start() : end]), end
+
+    def orphan(self, head: regex.Match[str]) -> tuple[list[Leak], int]:
+        """Like `block`, for JSON that has a closer but lost its opener."""
+        closer = patterns().closer.search(self.text, head.end())
+        if closer:
+            with contextlib.suppress(Refusal):
+                leaks, end = self._body("envelope", "", head.start(), bare=True)
+                if not self.text[end : closer.start()].strip() and end <= closer.start():
+                    return _marked(leaks, self.text[head.start() : closer.end()]), closer.end()
+        return [], head.end()
 
     def bare(self, head: regex.Match[str]) -> list[Leak]:
         """The calls, if the rest of the text is nothing but calls to declared tools."""
@@ -65,8 +75,9 @@ class BlockReader:
             whole = whole.removesuffix(f"</{head['tag']}>").rstrip()
         inner = BlockReader(whole, self.tools, self.ending)
         name = head["tag"] if named_by_tag(head, self.tools) else head["name"] or ""
-        body = "pythonic" if head["pythonic"] else "json" if name else "envelope"
-        start = head.start("json") - head.start("body") if head["json"] else 0
+        body = next((g for g in ("pythonic", "tagged") if head[g]), "json" if name else "envelope")
+        marked = head[body] if body in ("json", "tagged") else None
+        start = head.start(body) - head.start("body") if marked else 0
         try:
             leaks, end = inner._body(body, name, start, bare=True)
         except Refusal as refusal:
@@ -92,7 +103,7 @@ class BlockReader:
             tool = self._tool(name or self._name_in(start, start + 512))
 
             def known(key: str) -> bool:
-                return key in ENVELOPE_KEYS or bool(tool and is_known(key, tool.schema()))
+                return key in ENVELOPE_KEYS or bool(tool and is_known(key, tool.schema().keys))
 
             document, end = grammars.json_payload(text, start, known, ending)
         if body != "envelope":
@@ -123,6 +134,17 @@ class BlockReader:
             return None
         refusal = Refusal("ambiguous", 'put every argument inside "arguments"') if extra else None
         return Leak(name, Document([arguments], dict(document.rules), document.sources, refusal))
+
+    def _end_of_broken(self, start: int, is_json: bool) -> int:
+        """What is inside a broken block must not be taken for a call, so in doubt it runs on to
+        the last closer. JSON whose strings are all closed ends at the first."""
+        closers = list(patterns().closer.finditer(self.text, start))
+        if not closers:
+            return len(self.text)
+        payload = self.text[start : closers[0].start()].rstrip()
+        whole = is_json and payload.endswith("}") and _ESCAPE.sub("", payload).count('"') % 2 == 0
+        run = patterns().closers.match(self.text, closers[0 if whole else -1].start())
+        return run.end()  # type: ignore[union-attr]
 
     def _check_no_stray_closer(self, end: int) -> None:
         """A closer left over in the prose means that a value was cut at a tag inside it."""

@@ -6,7 +6,7 @@ picks the grammar for the body: JSON, tagged parameters or a Python call.
 
 _NAME = r"(?P<name>[\w.:\-]{1,128})"
 _KEY = r"(?P<key>[^\s<>\"']{1,128})"
-_DSML = r"(?:｜DSML｜ ?)?"
+_DSML = r"(?:[｜|]DSML[｜|] ?)?"
 NAMESPACE = "]<]minimax[>["
 _NS = r"(?:\]<\]minimax\[>\[)?"
 
@@ -16,7 +16,7 @@ WRAPPERS = (
     r"\[TOOL_CALLS\]",  # Mistral
     r"<\|python_(?:tag|start)\|>",  # Llama
     r"<｜tool▁calls▁begin｜>",  # DeepSeek V3
-    r"<｜DSML｜ ?(?:function_|tool_)?calls>",  # DeepSeek V3.2 and later
+    r"<[｜|]DSML[｜|] ?(?:function_|tool_)?calls>",  # DeepSeek V3.2 and later
     r"<\|tool_calls_section_begin\|>",  # Kimi K2
     r"<\|open\|>tools<\|sep\|>",  # Kimi K3
     r"<\|tool_call\|?>",  # Gemma 4, Granite 3
@@ -32,18 +32,20 @@ WRAPPERS = (
 _CHANNEL = r"<\|channel\|>(?:commentary|analysis)"
 _RECIPIENT = rf" ?to={_NAME} ?"
 HEADS = (
-    rf"<function(?:=| name=)[\"']?{_NAME}[\"']?>",  # Qwen3-Coder, Llama 3.1
+    rf"<(?:function=|(?:function|tool|tool_call) name=)[\"']?{_NAME}[\"']?>?",  # Qwen, Llama
     rf"{_NS}<{_DSML}invoke name=[\"']?{_NAME}[\"']?>",  # MiniMax, DeepSeek V3.2
     rf"<\|open\|>call tool=\"{_NAME}\"(?: index=\"\d+\")?<\|sep\|>",  # Kimi K3
     rf"<｜tool▁call▁begin｜>(?:function<｜tool▁sep｜>)?{_NAME}(?:<｜tool▁sep｜>)?",  # DeepSeek V3
     rf"<\|tool_call_begin\|>\s{{0,8}}{_NAME}\s{{0,8}}<\|tool_call_argument_begin\|>",  # Kimi K2
     rf"(?:(?:<\|start\|>assistant)?{_CHANNEL}{_RECIPIENT}|<\|start\|>assistant{_RECIPIENT}{_CHANNEL})"
-    r" ?(?:<\|constrain\|>)? ?(?:json|code)?<\|message\|>",  # Harmony
+    rf"(?:{_CHANNEL})? ?(?:<\|constrain\|>)? ?(?:json|code)?<\|message\|>",  # Harmony
 )
 
 # Heads that count only after a wrapper.
 WRAPPED_HEADS = (
     rf"call:{_NAME}",  # Gemma
+    rf"function={_NAME}>",  # Qwen3-Coder, with a bracket lost
+    rf"<name>{_NAME}</name>\s{{0,8}}<arguments>",  # Hermes, written as XML
     rf"{_NAME}(?:\[CALL_ID\]\w{{1,64}})?(?:\[ARGS\])?",  # Mistral, GLM
 )
 
@@ -52,7 +54,7 @@ PARAMETERS = (
     rf"<parameter={_KEY}>(?P<own_lines>)",  # Qwen3-Coder
     rf"<{_DSML}parameter name=[\"']?{_KEY}[\"']?"
     r"(?: string=\"(?:(?P<text>true)|(?P<typed>false))\")?>",  # MiniMax M2, DeepSeek
-    rf"<arg_key>\s{{0,8}}{_KEY}\s{{0,8}}</arg_key>\s{{0,8}}<arg_value>",  # GLM
+    rf"<arg_key>\s{{0,8}}{_KEY}\s{{0,8}}</arg_key>(?:\s{{0,8}}<arg_value>)?+",  # GLM
     rf"<\|open\|>argument key=\"{_KEY}\""
     r"(?: type=\"(?:(?P<text>string)|(?P<typed>\w+))\")?<\|sep\|>",  # Kimi K3
 )
@@ -62,13 +64,19 @@ ELEMENT = rf"{_NS}<(?P<key>[\w\-]{{1,128}})>"  # MiniMax M3: the tag is the key
 # Tokens that end a call or a run of calls.
 CLOSERS = (
     rf"{_NS}</(?:seed:|minimax:)?tool_calls?>",
-    rf"{_NS}</{_DSML}(?:function|invoke|function_calls?|tool_calls|calls)>",
+    rf"{_NS}</{_DSML}(?:function|invoke|function_calls?|tool|tool_calls|calls)>",
     r"<｜(?:tool▁calls?▁end|end▁of▁sentence)｜>",
     r"<\|(?:tool_call_end|tool_calls_section_end|python_end|action_end|call|/tool_call)\|>",
     r"<\|(?:eom_id|eot_id|im_end)\|>|</s>",
     r"<\|close\|>(?:call|tools)<\|sep\|>",
     r"<tool_call\|>|<end_function_call>|\[END_TOOL_REQUEST\]|\[/TOOL_CALLS\]",
 )
+
+# Tokens that are left over after a call, but end no value.
+LEFTOVERS = (r"<\|end\|>|</arguments>", r"<(?:tool_call|function)>(?=\s*+\Z)")
+
+# What remains before a name when a server strips special tokens: Gemma, Kimi, Harmony.
+STRIPPED_PREFIXES = ("call:", "functions.", "to=functions.", "commentary to=functions.")
 
 # A thought that comes in the same markup as the call after it: Harmony, Gemma 4.
 THOUGHT_OPENER = rf"(?:<\|start\|>assistant)?{_CHANNEL}<\|message\|>|<\|channel>thought"

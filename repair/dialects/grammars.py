@@ -19,11 +19,13 @@ from repair.schema.tool import Tool
 from repair.values import MAX_DEPTH, Json, Sources, same
 
 _SURPLUS = re.compile(r"(?:\s*+(?:[}\]]|```(?=\s*+(?:<|\Z))))*+")
-_GOES_ON = re.compile(r"""[^\s<\[{;,]|\s*+,\s*+["']|[^\n]*["']\s*+\}""")
+# Text after a payload that shows it was closed too early.
+_GOES_ON = re.compile(r"""[^\s<\[{;,A-Z]|[A-Z](?s:.*)["']\s*+\}|\s*+,\s*+["']|[^\n]*["']\s*+\}""")
 _NEXT_OBJECT = re.compile(r"""\s*+[;,]?\s*+(?=\{\s*+["'])""")
 _PYTHON_NAME = re.compile(r"[\s,;]*+([\w.\-]++)\(")
 _KEYWORD = re.compile(r"([\w\-]++)\s*+=(?!=)")
 _LIST_END = re.compile(r"[\s,]*+\]")
+_LAST_TAG = re.compile(r"</([\w|｜]++)[^<>\n]{0,24}>?\s*+\Z")
 _CUT = "the text ends before the call does"
 
 
@@ -41,7 +43,7 @@ def json_payload(
             values += [] if same(value, values[-1]) else [value]
         end = _SURPLUS.match(text, end).end()  # type: ignore[union-attr]
         closer = patterns().closer.search(text, end)
-        unread = text[end : closer.start()].strip() if closer else ""
+        unread = text[end : closer.start()].strip().removesuffix("</arguments>") if closer else ""
         if (unread and not patterns().block.match(unread)) or (
             not closer and _GOES_ON.match(text, end)
         ):
@@ -65,20 +67,25 @@ def tagged(text: str, pos: int, tool: Tool | None, ending: Ending) -> tuple[Docu
         value = text[opener.end() : end.start()]
         pos = found.end() if found else end.start()
         if not (found and found["closed"]):
-            _check_unclosed(value, text, pos, tool)
+            value = _unclosed(opener["key"], value, patterns().parameter.match(text, pos), tool)
         elif patterns().block.search(value):
-            raise _unclear(opener["key"])
+            raise _unclear(quoted(opener["key"]))
         _put(document, opener["key"], _typed(value, opener, tool, document))
     check_size(text[start:pos])
     return document, _closed(text, pos, ending)
 
 
-def _check_unclosed(value: str, text: str, pos: int, tool: Tool | None) -> None:
+def _unclosed(key: str, value: str, following: regex.Match[str] | None, tool: Tool | None) -> str:
     """A value without its closer ends at the next tag only if that cannot be part of it."""
-    following = patterns().parameter.match(text, pos)
     undeclared = following and tool and following["key"] not in tool.schema().root.declared
     if undeclared or patterns().parameter_closer.search(value) or patterns().block.search(value):
-        raise _unclear("a parameter")
+        raise _unclear(quoted(key))
+    tag = _LAST_TAG.search(value)
+    if tag is None or f"<{tag[1]}" in value:
+        return value
+    if tag[1] != key:  # a garbled closer, or the value's own text?
+        raise _unclear(quoted(key))
+    return value[: tag.start()]
 
 
 def _typed(value: str, opener: regex.Match[str], tool: Tool | None, document: Document) -> Json:
@@ -116,7 +123,7 @@ def elements(text: str, pos: int, ending: Ending, depth: int = 0) -> tuple[Docum
             )
             close = text.find(f"{prefix}</{key}>", end)
             if text[end:close].strip():
-                raise _unclear(key)
+                raise _unclear(quoted(key))
         else:
             close = text.find(f"{prefix}</{key}>", opener.end())
             value = text[opener.end() : close]
@@ -158,6 +165,8 @@ def pythonic(text: str, pos: int) -> tuple[list[tuple[str, Document]], int]:
 
 def _keywords(text: str, pos: int) -> tuple[Document, int]:
     document = Document([{}])
+    if text.startswith("{", pos):  # name({...})
+        document.values[0], pos = Reader(text, document.sources).value(pos)
     reader = Reader(text, document.sources, python=True)
     while not text.startswith(")", pos := reader.skip(pos)):
         if not (keyword := _KEYWORD.match(text, pos)):

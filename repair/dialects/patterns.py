@@ -25,7 +25,8 @@ _WRAPPERS = rf"(?:{_any(formats.WRAPPERS)}{_GAP}){{1,4}}"
 _NAMED_BODY = rf"{_GAP}(?:{_FENCE}(?P<json>\{{)|(?P<tagged>{_unnamed(_PARAMETER)}|{_CLOSER}))"
 _ELEMENTS = rf"{_GAP}(?P<elements>{_unnamed(formats.ELEMENT)})"
 _ENVELOPE = rf"(?P<envelope>(?:\[{_GAP})?\{{\s{{0,64}}[\"'\w])"
-_PYTHONIC = rf"(?P<pythonic>(?:\[{_GAP})?[\w.\-]{{1,128}}\((?:{_GAP}(?:\)|\w{{1,128}} ?=)|[\"']))"
+_FIRST_ARGUMENT = rf"(?:{_GAP}(?:\)|\w{{1,128}} ?=)|[\"'{{])"
+_PYTHONIC = rf"(?:call:)?(?P<pythonic>(?:\[{_GAP})?[\w.\-]{{1,128}}\({_FIRST_ARGUMENT})"
 _BLOCK = (
     rf"(?:{_WRAPPERS})?{_any(formats.HEADS)}(?:{_NAMED_BODY}|{_ELEMENTS})"
     rf"|{_WRAPPERS}(?:{_FENCE}(?:{_ENVELOPE}|{_PYTHONIC})|{_any(formats.WRAPPED_HEADS)}{_NAMED_BODY})"
@@ -36,8 +37,12 @@ _BARE = (
     r"(?P<body>)(?:(?P<list>\[)\s{0,16})?"
     r"(?:\{\s{0,64}[\"']?(?P<key>[\w.\-]{1,128})[\"']?\s{0,8}:\s{0,64}"
     r"(?:[\"'](?P<value>[^\"'\n]{0,128})[\"']|(?P<other>[^\"'\s]))"
-    r"|(?P<name>[\w.\-]{1,128})(?: ?(?P<json>\{)|(?P<pythonic>\()))"
+    rf"|{_any(tuple(map(regex.escape, formats.STRIPPED_PREFIXES)))}?(?P<name>[\w.\-]{{1,128}})"
+    r"(?:(?::\d{1,3})?(?:\s|\[ARGS\]|<\|(?:constrain|message)\|>|(?<=[ >])json){0,5}"
+    r"(?:(?P<json>\{)|(?P<tagged><arg_key>))|(?P<pythonic>\()))"
 )
+# A JSON call in prose, which counts only if a closer shows that its opener was lost.
+_ORPHAN = r'(?P<envelope>\{)\s{0,16}"name": ?"(?P<orphan>[\w.\-]{1,128})"'
 
 
 class Patterns:
@@ -46,6 +51,10 @@ class Patterns:
     @cached_property
     def block(self) -> regex.Pattern[str]:
         return regex.compile(_BLOCK)
+
+    @cached_property
+    def orphan(self) -> regex.Pattern[str]:
+        return regex.compile(_ORPHAN)
 
     @cached_property
     def bare(self) -> regex.Pattern[str]:
@@ -57,7 +66,7 @@ class Patterns:
 
     @cached_property
     def closers(self) -> regex.Pattern[str]:
-        return regex.compile(rf"(?:\s*+{_CLOSER})*+")
+        return regex.compile(rf"(?:\s*+(?:{_CLOSER}|{_any(formats.LEFTOVERS)}))*+")
 
     @cached_property
     def parameter(self) -> regex.Pattern[str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import regex
 
 from repair.dialects.blocks import ENVELOPE_KEYS, named_by_tag
+from repair.dialects.formats import STRIPPED_PREFIXES
 from repair.dialects.patterns import patterns
 from repair.rules import names
 from repair.rules.parse import NAME_KEYS
@@ -17,7 +18,7 @@ THINK, THINK_END = "<think>", "</think>"
 AFTER_F = r"(?<!\wf)(?:u|un|unc|unct|uncto|unctoo|unctool|unctools)?"
 # A leading class lets `re` skip through prose several times faster than alternatives would.
 _MARK = re.compile(
-    r"[`~<\[\]\nf](?:(?<=[<\[\]\n])|(?<=`)`*|(?<=~)(?:~{2,}|~?\Z)"
+    r"[`~<\[\]{\nf](?:(?<=[<\[\]{\n])|(?<=`)`*|(?<=~)(?:~{2,}|~?\Z)"
     rf"|(?<=f)(?:(?<!\wf)unctools|{AFTER_F}\Z))"
 )
 _SPACE = re.compile(r"\s*+")
@@ -30,8 +31,9 @@ _FENCED = regex.compile(r"(`{3,4})\w{0,12}\s{1,16}")
 class Stop:
     """Why the walk stopped at `at`.
 
-    `block`, `bare`, `fenced` and `thought` may start calls. `drafts` is a `</think>` that had no
-    opener. `hold` and `wait` need more text: `hold` to rule out a call, `wait` only to see which
+    `block`, `bare`, `fenced`, `orphan` and `thought` may start calls. `drafts` is a `</think>` that
+    had no opener.
+    `hold` and `wait` need more text: `hold` to rule out a call, `wait` only to see which
     token this is.
     """
 
@@ -85,6 +87,10 @@ class Prose:
             if not final and line_end and not line_end[1]:
                 return Stop("wait", at)
             self._toggle(token, bool(line_end))
+        elif token == "{":
+            found = None if self.code else patterns().orphan.match(text, at, partial=not final)
+            if found and (found.partial or found["orphan"] in self.tools):
+                return Stop("hold" if found.partial else "orphan", at, found)
         elif text.startswith(THINK_END, at):
             if len(self.code) < 3 and not (self.code and text.startswith("`", at + len(THINK_END))):
                 return Stop("drafts", at)
@@ -118,7 +124,8 @@ class Prose:
         return Stop("bare", pos, bare) if bare and self._could_be_call(bare) else None
 
     def _starts_a_name(self, text: str) -> bool:
-        return any(name.startswith(text) or text.startswith(name) for name in self.tools)
+        starts = (*self.tools, *STRIPPED_PREFIXES)
+        return text.startswith(starts) or any(start.startswith(text) for start in starts)
 
     def _could_be_call(self, bare: regex.Match[str]) -> bool:
         if bare["fence"] and bare["language"].lower() not in _CALL_FENCES:

@@ -11,10 +11,11 @@ from repair.outcome import Ending
 from repair.schema.tool import Tool
 
 MAX_CALLS = 128
-_TRIGGER = re.compile(rf"[<\[\]`~f](?:(?<!f)|{AFTER_F}\Z)")
-_OPENER = re.compile(rf"[<\[\]f](?:(?<!f)|{AFTER_F}(?:\0|\Z))")
-_SENTENCE_GOES_ON = re.compile(r"""[ \t]*+(?:[a-z,;)]|["'](?!\w))""")
+_TRIGGER = re.compile(rf"[<\[\]{{`~f](?:(?<!f)|{AFTER_F}\Z)")
+_OPENER = re.compile(rf"[<\[\]{{f](?:(?<!f)|{AFTER_F}(?:\0|\Z))")
+_SENTENCE_GOES_ON = re.compile(r"""[ \t]*+(?:[a-z,;.?)]|["'](?!\w))""")
 _MID_SENTENCE = re.compile(r"""[\w,:("'][ \t]*\Z""")
+_QUOTED = re.compile(r"(?:\A|\n)(?:> ?)+\Z|\S\n\n(?: {4,}|\t)\Z")  # a block quote, indented code
 _SPACE = re.compile(r"\s*+")
 
 
@@ -49,7 +50,7 @@ def rescue(text: str, tools: Mapping[str, Tool], ending: Ending) -> Rescue:
             pos, prose, found = restart, Prose(tools), Rescue()
         elif stop.kind == "thought":
             pos = _thought(text, stop.at, found)
-        elif stop.kind == "block":
+        elif stop.kind in ("block", "orphan"):
             pos = _block(reader, stop, found)
         elif leaks := _whole_reply(reader, stop):
             return Rescue(leaks, [(stop.at, len(text))])
@@ -69,9 +70,10 @@ def _drafts_end(text: str, start: int, tools: Mapping[str, Tool]) -> int:
 
 def _block(reader: BlockReader, stop: Stop, found: Rescue) -> int:
     assert stop.match is not None
-    leaks, end = reader.block(stop.match)
+    leaks, end = (reader.block if stop.kind == "block" else reader.orphan)(stop.match)
     before = reader.text[max(stop.at - 16, 0) : stop.at]
-    if not (_MID_SENTENCE.search(before) and _SENTENCE_GOES_ON.match(reader.text, end)):
+    mentioned = _MID_SENTENCE.search(before) and _SENTENCE_GOES_ON.match(reader.text, end)
+    if leaks and not mentioned and not _QUOTED.search(before):
         end = _SPACE.match(reader.text, end).end()  # type: ignore[union-attr]
         if end < len(reader.text) and not patterns().block.match(reader.text, end):
             end = len(reader.text[:end].rstrip())  # the gap before more prose is the prose's

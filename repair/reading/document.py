@@ -50,16 +50,19 @@ def read(text: str, sources: Sources, known: Callable[[str], bool], ending: Endi
     return Document(values, rules | reader.rules, sources)
 
 
-def read_container(text: str, sources: Sources) -> Json:
-    """The array or object that is all of `text`, with no guess and nothing added, or None."""
+def read_container(text: str, sources: Sources, *, lenient: bool) -> Json:
+    """The array or object that is all of `text`, or None. No missing closer is added.
+
+    Only if `lenient` may there be inner quotes, or junk after it.
+    """
     if not text.lstrip().startswith(("{", "[")):
         return None
-    reader = Reader(text, sources)
     try:
-        value, end = reader.value(0)
-        return value if reader.skip(end) == len(text) else None
+        document = read(text, sources, lambda _: True, "unknown")
     except Refusal:
         return None
+    doubtful = document.rules.keys() & {"inner-quotes", "surrounding-junk"}
+    return document.values[0] if len(document.values) == 1 and (lenient or not doubtful) else None
 
 
 def check_size(text: str) -> None:

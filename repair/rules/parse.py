@@ -51,7 +51,9 @@ class Parser:
     def _read(self, text: str) -> list[Json]:
         if not text.strip():
             return [None]
-        document = read(text, self.sources, lambda key: is_known(key, self.schema), self.ending)
+        document = read(
+            text, self.sources, lambda key: is_known(key, self.schema.keys), self.ending
+        )
         self.rules |= document.rules
         return document.values
 
@@ -91,6 +93,8 @@ class Parser:
             return None
         names = {k: v for k, v in value.items() if k in NAME_KEYS and isinstance(v, str)}
         rest = [k for k in value if k not in names and (k, value[k]) != ("type", "function")]
+        if names and "id" in rest and "id" not in root.declared:  # the whole call, id and all
+            rest.remove("id")
         if len(rest) != 1 or rest[0] in root.declared or fold(rest[0]) in root.folded:
             return None
         key, inner = rest[0], value[rest[0]]
@@ -98,7 +102,9 @@ class Parser:
             return None
         if not (isinstance(inner, dict) or (isinstance(inner, str) and inner.lstrip()[:1] == "{")):
             return None
-        if root.accepts(value) and (root.member(key) or (inner and not root.declared)):
+        if root.accepts(value) and (
+            root.member(key) or (inner not in ({}, "{}") and not root.declared)
+        ):
             return None  # a tool that takes any keys may well take this one
         if others := {k: name for k, name in names.items() if not self.names_tool(name)}:
             if others.keys() <= root.declared:

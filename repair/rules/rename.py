@@ -1,13 +1,14 @@
 """Step 3: an unknown key that can only mean one declared property."""
 
 import re
+from collections.abc import Set
 
 from rapidfuzz.distance import OSA
 
 from repair.coaching import listed, place, quoted
 from repair.posture import Posture
 from repair.rules.notes import Notes
-from repair.schema.shape import Schema, Shape
+from repair.schema.shape import Shape
 from repair.values import Json, Path, fold, safe_name, same
 
 # Folded names. Within a group, each stands for any other.
@@ -30,10 +31,10 @@ _DIGITS = re.compile(r"\d")
 _PLURAL = re.compile(r"(?<!s)s(?![a-z])")
 
 
-def is_known(key: str, schema: Schema) -> bool:
-    """Whether `key` is a property somewhere in the schema, or an alias of one."""
+def is_known(key: str, properties: Set[str]) -> bool:
+    """Whether `key` is one of the folded `properties`, or an alias of one."""
     folded = fold(key)
-    return folded in schema.keys or not schema.keys.isdisjoint(_ALIASES.get(folded, ()))
+    return folded in properties or not properties.isdisjoint(_ALIASES.get(folded, ()))
 
 
 def rename(value: Json, shape: Shape, path: Path, posture: Posture, notes: Notes) -> Json:

@@ -34,7 +34,7 @@ def apply(
     if rule is None or len(value.encode("utf-16-le", "surrogatepass")) > 2 * _MAX_UTF16_UNITS:
         return None
     if rule == "parse-json":
-        parsed = read_container(value, sources) if "object" in shape.kinds else None
+        parsed = read_container(value, sources, lenient=False) if "object" in shape.kinds else None
         return (rule, parsed) if isinstance(parsed, dict) else None
     decoded = _decoded(value)
     if decoded is None or _decoded(decoded) is not None:

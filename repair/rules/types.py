@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from repair.reading.document import read_container
+from repair.rules.rename import is_known
 from repair.schema.shape import Shape
 from repair.values import Json, Sources, fold, kind_of, strict_object
 
@@ -52,7 +53,7 @@ def string_to_literal(value: str, site: Site) -> Json:
 def string_to_container(value: str, site: Site) -> Json:
     if site.shape.kinds.isdisjoint(("array", "object")):
         return NO
-    parsed = read_container(value, site.sources)
+    parsed = read_container(value, site.sources, lenient=True)
     return parsed if parsed is not None and kind_of(parsed) in site.shape.kinds else NO
 
 
@@ -98,7 +99,8 @@ def item_to_list(value: Json, site: Site) -> Json:
         item = site.shape.item(0)
         if not value or _is_item_wrapper(value, site):
             return NO
-        if item.declared and set(map(fold, item.declared)).isdisjoint(map(fold, value)):
+        declared = set(map(fold, item.declared))
+        if declared and not any(is_known(key, declared) for key in value):
             return NO
         if not item.declared and all(isinstance(v, list | dict) for v in value.values()):
             return NO

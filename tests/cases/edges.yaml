@@ -104,6 +104,7 @@ cases:
   - {tool: run, arguments: '{"name": "write", "arguments": {"content": "a"}}', is: refused}
   - {arguments: '{"arguments": {"content": "a"}, "path": "p"}', is: refused}
   - {arguments: '[{"content": "a"}, {"content": "b"}]', is: refused}
+  - {arguments: '{"id": "c1", "name": "write", "input": {"content": "a"}}', want: {content: a}}
   # Names
   - {name: "functions.write:3", arguments: '{"content": "a"}', want: {content: a}}
   - {name: functions.write_2, arguments: '{"content": "a"}', want: {content: a}}
@@ -136,6 +137,8 @@ cases:
   - {tool: rows, arguments: '{"rows": {"ID": "1"}}', want: {rows: [{id: 1}]}}
   - {tool: rows, arguments: '{"rows": {"data": [{"id": 1}]}}', is: refused}
   - {tool: rows, arguments: '{"rows": {"rows": [{"id": 1}]}}', is: refused}
+  - {tool: rows, arguments: '{"rows": "[{\"note\": \"say \"hi\" now\"}]}"}', want: {rows: [{note: 'say "hi" now'}]}}
+  - {tool: rows, arguments: '{"rows": "[{\"id\": 1}], [{\"id\": 2}]"}', is: refused}
   - {tool: rows, arguments: '{"rows": [null]}', is: refused}
   # Unions and schemas
   - {tool: either, arguments: '{"size": "5", "mode": "AUTO"}', want: {size: 5, mode: auto}}
@@ -203,6 +206,26 @@ cases:
   - {is: refused, text: '{"name": "write", "arguments": {"content": "ha'}
   - {is: refused, text: '<|tool_call_start|>[write("a")]<|tool_call_end|>'}
   - {is: refused, text: '<|tool_call_start|>[run(timeout=2+3)]<|tool_call_end|>'}
+  - {want: {content: a}, text: '<invoke name="write"><parameter name="content">a</content></invoke>'}
+  - {want: {content: "<p>a</p>"}, text: '<invoke name="write"><parameter name="content"><p>a</p></invoke>'}
+  - {is: refused, text: '<invoke name="write"><parameter name="content">a</param></invoke>'}
+  - {is: refused, text: '<function=write><parameter=content>a</parameter</function>'}
+  - {tool: run, want: *five, prose: "Now:\n", text: "Now:\n{\"name\": \"run\", \"arguments\": {\"timeout\": 5}}\n</tool_call>"}
+  - {tool: run, want: *five, text: "<tool_call>{\"name\": \"run\", \"arguments\": {\"timeout\": 5}}\n<tool_call>"}
+  - {tool: run, want: *five, text: '<function=run{"timeout": 5}</function>'}
+  - {tool: run, want: *five, text: "<tool_call>\nfunction=run>\n<parameter=timeout>5</parameter></function>"}
+  - {tool: run, want: *five, text: '<tool_call><name>run</name><arguments>{"timeout": 5}</arguments></tool_call>'}
+  - {tool: run, want: *five, text: '<tool_call>run({"timeout": 5})</tool_call>'}
+  - {tool: run, want: *five, text: '<tool_call>run<arg_key>timeout</arg_key>5</arg_value></tool_call>'}
+  - {tool: run, want: *five, text: '<|tool_call>call:run(timeout=5)<tool_call|>'}
+  - {tool: run, want: *five, text: '<|DSML|invoke name="run"><|DSML|parameter name="timeout">5</|DSML|parameter></|DSML|invoke>'}
+  - {tool: run, want: *five, prose: "Wait.", text: '[TOOL_CALLS]run[ARGS]{"timeout": 5}Wait.'}
+  # Special tokens stripped by the server
+  - {tool: run, want: *five, text: 'run[ARGS]{"timeout": 5}'}
+  - {tool: run, want: *five, text: 'call:run{timeout:5}'}
+  - {tool: run, want: *five, text: 'functions.run:0{"timeout": 5}'}
+  - {tool: run, want: *five, text: 'commentary to=functions.run json{"timeout": 5}'}
+  - {tool: run, want: *five, text: 'run<arg_key>timeout</arg_key><arg_value>5</arg_value></tool_call>'}
   # Found by fuzzing
   - {want: {content: "a </tool_call> b </think> c"}, text: "<function=write><parameter=content>a </tool_call> b </think> c</parameter></function>"}
   - {tool: run, want: *five, prose: "<tool_call>{\"name\": \"run\"} No.</think>", text: '<tool_call>{"name": "run"} No.</think><tool_call>{"name": "run", "arguments": {"timeout": 5}}</tool_call>'}
@@ -213,6 +236,10 @@ cases:
   - {is: text, text: "Like so:\n````md\n```\n<function=run></function>\n```\n````"}
   - {is: text, text: "```\n<function=run></function>\n```\nThat is the format."}
   - {is: text, text: "Perhaps:\n<function=run></function>\nNo.\n</think>\nNothing to run."}
+  - {is: text, text: 'The format is <tool_call>{"name": "run", "arguments": {}}</tool_call>.'}
+  - {is: text, text: "The log says:\n> <function=run></function>"}
+  - {is: text, text: "Like so:\n\n    <function=run></function>"}
+  - {is: text, text: "It sends this:\n{\"name\": \"run\", \"arguments\": {}}"}
   - {is: text, text: "<think><function=run></function>"}
   - {is: text, text: "```python\nrun(timeout=5)\n```"}
   - {is: text, text: 'run(timeout=5) is how you call it.'}

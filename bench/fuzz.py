@@ -25,7 +25,7 @@ def check_call(tools, name, arguments):
         outcome.coaching.encode()
         return
     for call in outcome.calls:
-        assert strict_object(call.arguments) is not None or isinstance(outcome, Clean), call
+        assert strict_object(call.arguments) is not None, call
         assert isinstance(tools.repair(call.name, call.arguments), Clean), call
 
 

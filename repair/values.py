@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 Json: TypeAlias = Any
 Path: TypeAlias = tuple[str | int, ...]
 
+JSON_SPACE = " \t\r\n"
 MAX_DEPTH = 64
 MAX_REPAIR_BYTES = 1 << 20
 
@@ -89,7 +90,7 @@ _decode = json.JSONDecoder(object_pairs_hook=_unique, parse_constant=_no_constan
 
 def strict_object(text: str) -> dict[str, Json] | None:
     """The object that `text` holds, if it is standard JSON with no key given twice."""
-    text = text.strip(" \t\r\n")
+    text = text.strip(JSON_SPACE)
     try:
         value, end = _decode(text)
     except (ValueError, RecursionError):

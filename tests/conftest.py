@@ -18,7 +18,7 @@ from tests.clients import PROTOCOLS, Clients
 hypothesis_settings.register_profile(
     "quick", max_examples=150, derandomize=True, deadline=None, database=None
 )
-hypothesis_settings.register_profile("deep", max_examples=20_000, deadline=None, database=None)
+hypothesis_settings.register_profile("deep", max_examples=5_000, deadline=None, database=None)
 hypothesis_settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 

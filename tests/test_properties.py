@@ -3,6 +3,7 @@
 import ast
 import copy
 import json
+import re
 
 import json5
 from hypothesis import example, given
@@ -87,7 +88,8 @@ VALUE_DAMAGE = [
 TEXT_DAMAGE = [
     json.dumps,
     repr,
-    json5.dumps,
+    # We keep the backslash of \v and \0, which JSON5 reads as control characters.
+    lambda value: (json.dumps if re.search("u000[0b]", json.dumps(value)) else json5.dumps)(value),
     lambda value: json.dumps(value)[:-1] + "," + json.dumps(value)[-1],
     lambda value: json.dumps(value)[:-1],
     lambda value: json.dumps(value) + "}<|im_end|>",

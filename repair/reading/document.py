@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from repair.outcome import Ending, Refusal
 from repair.reading.reader import Reader
-from repair.values import MAX_REPAIR_BYTES, Json, Sources, same
+from repair.values import JSON_SPACE, MAX_REPAIR_BYTES, Json, Sources, same
 
 _TOKEN = (
     r"<[|｜][^<>\s]{1,40}>|</[\w:|｜▁]{1,40}>|<(?:tool_call\|?|eos|end_of_turn|end_function_call)>"
@@ -32,7 +32,7 @@ def read(text: str, sources: Sources, known: Callable[[str], bool], ending: Endi
     """Read `text` as it stands and, only if that fails, with quotes taken as inner ones."""
     check_size(text)
     start = _LEADING.match(text).end()  # type: ignore[union-attr]
-    rules: dict[str, None] = {"surrounding-junk": None} if text[:start].strip() else {}
+    rules: dict[str, None] = {"surrounding-junk": None} if text[:start].strip(JSON_SPACE) else {}
     if _BRACELESS.match(text, start) and text.rstrip().endswith("}"):
         text, start, ending = "{" + text[start:], 0, "unknown"
         rules["opening-brace"] = None
@@ -87,7 +87,7 @@ def _values(reader: Reader, pos: int) -> list[Json]:
         assert junk is not None
         surplus_closer |= bool(junk["closer"])
         pos = junk.end()
-        if junk[0].strip():
+        if junk[0].strip(JSON_SPACE):
             rules["surrounding-junk"] = None
         if pos == len(text):
             break

@@ -108,3 +108,8 @@ class Connections:
     async def close(self) -> None:
         await self._pooled.close()
         await self._fresh.close()
+
+
+def salvage(response: aiohttp.ClientResponse) -> bytes:
+    """What arrived before a failure. aiohttp raises without handing it over."""
+    return response.content._read_nowait(-1)

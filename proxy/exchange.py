@@ -12,6 +12,7 @@ from multidict import CIMultiDict
 
 from proxy import offload, rawjson
 from proxy.client_stream import ClientStream
+from proxy.connections import salvage
 from proxy.errors import ApiError
 from proxy.protocols.stream import Stream
 from proxy.protocols.whole import read_whole
@@ -110,9 +111,7 @@ class Exchange:
                     return as_sent
                 if result.error:
                     raise result.error
-                error = ApiError(500, "upstream_error", stream.answer.parser_error or "")
-                last = stream.error_event or stream.fail(error) if result.relay_error else b""
-                last = last or stream.close(result)
+                last = _backends_error(stream) if result.relay_error else stream.close(result)
         except ApiError as error:
             if not client.response.prepared:
                 raise
@@ -139,9 +138,8 @@ class Exchange:
                 data = await read()
             except FAILURES as error:
                 finished = answer.replies and all(r.finish for r in answer.replies.values())
-                if finished or stream.error_event:
-                    break
-                raise self.upstreams.explain(error, self.profile) from None
+                if not ((data := salvage(upstream)) or finished or stream.error_event):
+                    raise self.upstreams.explain(error, self.profile) from None
             if not data:
                 break
             if len(pending) > offload.HEAVY:
@@ -159,10 +157,9 @@ class Exchange:
 
     async def _settle(self, answer: Answer) -> Result:
         steps = self.turn.settle(answer)
-        size = (
-            answer.size
-            + (len(self.turn.body) + len(self.request.tools) * 8) // offload.SKIM_DISCOUNT
-        )
+        # A re-ask skims the request again, and a first call compiles its tool's schema.
+        skimmed = len(self.turn.body) + 8 * len(self.request.tools)
+        size = answer.size + skimmed // offload.SKIM_DISCOUNT
         step = await offload.run(size, lambda: _advance(steps, None))
         while isinstance(step, bytes):
             reply = await self._reask(step)
@@ -205,6 +202,12 @@ class Exchange:
         finally:
             # A client may leave as soon as it has the last event.
             await asyncio.shield(judge())
+
+
+def _backends_error(stream: Stream) -> bytes:
+    """Its own event, or its 500 as an event if our heartbeats have already sent a 200."""
+    error = ApiError(500, "upstream_error", stream.answer.parser_error or "")
+    return stream.error_event or stream.fail(error)
 
 
 def _streams(upstream: aiohttp.ClientResponse) -> bool:

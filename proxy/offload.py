@@ -12,8 +12,8 @@ HEAVY = 16 << 10
 # Skimming a request is some hundreds of times cheaper for each byte.
 SKIM_DISCOUNT = 64
 
-# More threads would only take more turns with the interpreter lock away from the loop.
-_threads = ThreadPoolExecutor(1, "toolmend-work")
+# Enough that one slow job queues no other; each more takes turns with the lock from the loop.
+_threads = ThreadPoolExecutor(4, "toolmend-work")
 
 
 async def run(size: int, work: Callable[[], T]) -> T:

@@ -9,6 +9,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy import rawjson
+from proxy.connections import salvage
 from proxy.errors import ApiError
 from proxy.profiles import Profile, Profiles
 from proxy.upstream import FAILURES, REWRITTEN, Upstreams, end_to_end
@@ -32,6 +33,7 @@ async def pump(
             data = await upstream.content.readany()
         except FAILURES as error:
             log.warning("the backend broke off a relayed response (%s)", type(error).__name__)
+            await response.write(salvage(upstream))
             # Closing without the last chunk tells the client that the body is incomplete.
             if request.transport:
                 request.transport.close()

@@ -267,3 +267,19 @@ async def test_a_client_that_leaves_during_its_upload_reaches_no_backend(rig, ba
     writer.close()
     assert (await rig.ask()).text == "Hi"
     assert len(backend.seen) == 1
+
+
+@pytest.mark.parametrize("whole", [False, True])
+async def test_what_came_just_before_a_reset_is_not_lost(rig, backend, whole):
+    async def all_at_once(request):
+        body = (TEXT + wire.chunk({}, "stop") * whole).encode()
+        head = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked"
+        request.transport.write(b"%b\r\n\r\n%x\r\n%b\r\n" % (head, len(body), body))
+        request.transport.close()
+        return web.Response()
+
+    backend.will(all_at_once)
+    async with rig.post(stream=True) as response:
+        text = await response.text()
+    assert text.startswith(TEXT)
+    assert ("[DONE]" in text, "upstream_broken" in text) == (whole, not whole)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
-from msgspec import Raw
+from msgspec import Raw, Struct
 
 from proxy import rawjson
 from proxy.errors import ApiError
@@ -13,6 +13,15 @@ from proxy.reply import Answer, Reply, Result, WireCall
 from repair.values import Json
 
 NULL = Raw(b"null")
+
+
+class Body(Struct, gc=False):
+    """The fields that every protocol's request has. Those that we do not name are only skimmed."""
+
+    model: str | None = None
+    tools: Raw = NULL
+    tool_choice: Json = None
+    stream: Json = None
 
 
 class Request(ABC):
@@ -47,7 +56,13 @@ class Request(ABC):
     @abstractmethod
     def __init__(self, body: bytes) -> None: ...
 
-    def _choose(self, tool_choice: Json) -> None:
+    def _take(self, fields: Body) -> None:
+        self.model, self.tools, self.streamed = (
+            fields.model or "",
+            fields.tools,
+            bool(fields.stream),
+        )
+        tool_choice = fields.tool_choice
         if isinstance(tool_choice, dict):
             kind = tool_choice.get("type")
             if kind in ("function", "tool"):

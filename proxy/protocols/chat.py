@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.json import Decoder
 
 from proxy import rawjson
-from proxy.protocols.base import NULL, Request
+from proxy.protocols.base import Body, Request
 from proxy.protocols.chat_stream import ChatStream, absorb, wire_call
 from proxy.reply import Answer, Reply, Result, WireCall, new_id
 from repair.values import Json
@@ -26,12 +26,8 @@ class Message(Struct, gc=False):
     tool_calls: list[_Call] | None = None
 
 
-class _Body(Struct, gc=False):
-    model: str | None = None
+class _Body(Body):
     messages: list[Message] = []
-    tools: Raw = NULL
-    tool_choice: Json = None
-    stream: Json = None
     max_tokens: Json = None
     max_completion_tokens: Json = None
     n: Json = None
@@ -51,12 +47,7 @@ class ChatRequest(Request):
 
     def __init__(self, body: bytes) -> None:
         fields = rawjson.typed(_BODY, body)
-        self.model, self.streamed, self.tools = (
-            fields.model or "",
-            bool(fields.stream),
-            fields.tools,
-        )
-        self._choose(fields.tool_choice)
+        self._take(fields)
         self.token_limit = fields.max_completion_tokens or fields.max_tokens
         self.limit_binds_ollama = self.token_limit == fields.max_tokens
         self.choices = fields.n or 1

@@ -153,9 +153,7 @@ class ChatStream(Stream):
 
     def _part(self, index: int, part: Json, place: tuple[Json, ...]) -> None:
         reply = self.reply(index)
-        assembler = self._assemblers.get(index) or self._assemblers.setdefault(
-            index, Assembler(reply)
-        )
+        assembler = self._assemblers.setdefault(index, Assembler(reply))
         function = part.get("function") or part.get("custom") or {}
         fragment = function.get("input" if part.get("custom") else "arguments")
         if not isinstance(fragment, str | None):
@@ -196,11 +194,10 @@ class ChatStream(Stream):
         for _, event in self._last:
             for choice in event.get("choices") or ():
                 index = choice.get("index") or 0
-                if _says_something(
-                    {**choice, "delta": {**(choice.get("delta") or {}), "role": None}}
-                ):
-                    self._delta(index, choice.get("delta") or {}, choice.get("logprobs"))
-                choice.pop("logprobs", None)
+                delta, logprobs = choice.get("delta") or {}, choice.pop("logprobs", None)
+                delta.pop("role", None)
+                if logprobs or any(delta.values()):
+                    self._delta(index, delta, logprobs)
                 finishes[index] = {**event, "choices": [choice]}
         last: Json = None
         for index, decision in decisions.items():
@@ -222,7 +219,6 @@ class ChatStream(Stream):
             self._delta(index, {"tool_calls": [wire_call(call) | {"index": number}]})
 
     def _delta(self, index: int, delta: Json, logprobs: Json = None) -> None:
-        delta.pop("role", None)
         choice = {"index": index, "delta": self._role(index) | delta, "finish_reason": None}
         self._out.append(sse(self._chunk(choice | ({"logprobs": logprobs} if logprobs else {}))))
 

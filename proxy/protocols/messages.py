@@ -7,7 +7,7 @@ from msgspec.json import Decoder
 
 from proxy import rawjson
 from proxy.errors import ApiError
-from proxy.protocols.base import NULL, Request, rewrite_texts
+from proxy.protocols.base import NULL, Body, Request, rewrite_texts
 from proxy.protocols.deltas import Assembler
 from proxy.protocols.framing import sse
 from proxy.protocols.stream import Stream
@@ -29,12 +29,8 @@ class _Message(Struct, gc=False):
     content: str | list[_Block] | None = None
 
 
-class _Body(Struct, gc=False):
-    model: str | None = None
+class _Body(Body):
     messages: list[_Message] = []
-    tools: Raw = NULL
-    tool_choice: Json = None
-    stream: Json = None
     max_tokens: Json = None
     output_config: dict[str, Json] | None = None
     output_format: Json = None
@@ -51,12 +47,7 @@ class MessagesRequest(Request):
 
     def __init__(self, body: bytes) -> None:
         fields = rawjson.typed(_BODY, body)
-        self.model, self.streamed, self.tools = (
-            fields.model or "",
-            bool(fields.stream),
-            fields.tools,
-        )
-        self._choose(fields.tool_choice)
+        self._take(fields)
         self.token_limit = fields.max_tokens
         self.formatted = bool(fields.output_format or (fields.output_config or {}).get("format"))
         turns = [m.content if isinstance(m.content, list) else [] for m in fields.messages]

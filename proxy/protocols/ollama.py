@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from proxy import rawjson
 from proxy.errors import ApiError
-from proxy.protocols.base import NULL, Request
+from proxy.protocols.base import Body, Request
 from proxy.protocols.chat import Message, earlier_arguments
 from proxy.protocols.framing import LINES
 from proxy.protocols.stream import Stream
@@ -16,11 +15,8 @@ from proxy.reply import Answer, Reply, Result, WireCall
 from repair.values import Json
 
 
-class _Body(Struct, gc=False):
-    model: str | None = None
+class _Body(Body):
     messages: list[Message] = []
-    tools: Raw = NULL
-    stream: Json = None
     options: dict[str, Json] | None = None
     format: Json = None
     logprobs: Json = None
@@ -38,7 +34,7 @@ class OllamaRequest(Request):
 
     def __init__(self, body: bytes) -> None:
         fields = rawjson.typed(_BODY, body)
-        self.model, self.tools = fields.model or "", fields.tools
+        self._take(fields)
         self.streamed = fields.stream is not False
         self.token_limit = (fields.options or {}).get("num_predict")
         self.formatted, self.wants_logprobs = bool(fields.format), bool(fields.logprobs)

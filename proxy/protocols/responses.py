@@ -7,7 +7,7 @@ from msgspec.json import Decoder
 
 from proxy import rawjson
 from proxy.protocols import responses_stream as wire
-from proxy.protocols.base import NULL, Request, rewrite_texts
+from proxy.protocols.base import NULL, Body, Request, rewrite_texts
 from proxy.protocols.stream import Stream
 from proxy.reply import Answer, Reply, Result, WireCall
 from repair.values import Json
@@ -18,12 +18,8 @@ class _Item(Struct, gc=False):
     arguments: Json = None
 
 
-class _Body(Struct, gc=False):
-    model: str | None = None
+class _Body(Body):
     input: str | list[_Item] | None = None
-    tools: Raw = NULL
-    tool_choice: Json = None
-    stream: Json = None
     max_output_tokens: Json = None
     text: dict[str, Json] | None = None
     background: Json = None
@@ -41,10 +37,9 @@ class ResponsesRequest(Request):
 
     def __init__(self, body: bytes) -> None:
         fields = rawjson.typed(_BODY, body)
-        self.model, self.streamed = fields.model or "", bool(fields.stream)
+        self._take(fields)
         # A background response is fetched later, from a route that we only relay.
         self.tools = NULL if fields.background else fields.tools
-        self._choose(fields.tool_choice)
         self.token_limit = fields.max_output_tokens
         self.formatted = (fields.text or {}).get("format") not in (None, {"type": "text"})
         items = fields.input if isinstance(fields.input, list) else []

@@ -19,7 +19,7 @@ from proxy.turn.hints import hints_of
 from proxy.turn.judge import Judge
 from proxy.turn.tools import Offers
 from proxy.upstream import Upstreams
-from repair.coaching import clip, listed
+from repair.coaching import clip, listed, quoted
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _WEATHER = {"name": "get_weather", "description": "Get a city's weather", "parameters": _CITY}
@@ -154,7 +154,7 @@ class Visit:
             self.note("tool call", "warn", f"the call could not be repaired ({rules})", fix)
         elif not verdict.judged:
             fix = f"Use a model that is trained on tools. {_PARSER_FIX}"
-            self.note("tool call", "fail", f"the model only said: {clip(verdict.prose())}", fix)
+            self.note("tool call", "fail", f"the model only said: {quoted(verdict.prose())}", fix)
         elif verdict.rescued:
             self.note("tool call", "warn", "the call came as text, and was rescued", _PARSER_FIX)
         else:

@@ -27,7 +27,7 @@ class Message(Struct, gc=False):
 
 
 class _Body(Body):
-    messages: list[Message] = []
+    messages: tuple[Message, ...] = ()
     max_tokens: Json = None
     max_completion_tokens: Json = None
     n: Json = None
@@ -119,5 +119,5 @@ class ChatRequest(Request):
         return ChatStream(self.model, new_reply, hide_logprobs)
 
 
-def earlier_arguments(messages: list[Message]) -> list[Json]:
+def earlier_arguments(messages: tuple[Message, ...]) -> list[Json]:
     return [c.function.arguments for m in messages for c in m.tool_calls or () if c.function]

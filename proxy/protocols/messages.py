@@ -30,7 +30,7 @@ class _Message(Struct, gc=False):
 
 
 class _Body(Body):
-    messages: list[_Message] = []
+    messages: tuple[_Message, ...] = ()
     max_tokens: Json = None
     output_config: dict[str, Json] | None = None
     output_format: Json = None

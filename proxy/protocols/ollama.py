@@ -16,7 +16,7 @@ from repair.values import Json
 
 
 class _Body(Body):
-    messages: list[Message] = []
+    messages: tuple[Message, ...] = ()
     options: dict[str, Json] | None = None
     format: Json = None
     logprobs: Json = None

@@ -319,3 +319,9 @@ async def test_a_broken_leaked_call_does_not_take_its_siblings_with_it(start, ba
     got = await (await start("defaults: {retries: 0}")).ask(mode)
     assert got.calls == SEVEN
     assert "not valid JSON" in got.text
+
+
+async def test_logprobs_do_not_rescue_text_when_rescue_is_off(start, backend):
+    backend.will(says(RAW, raw=RAW, extra=OLLAMA))
+    got = await (await start("defaults: {rescue: false}")).ask(logprobs=True)
+    assert (got.text, got.calls) == (RAW, [])

@@ -135,7 +135,9 @@ class Judge:
                 verdict.rescued, leaks = found, found.leaks
         if leaks or self.request.choice == "none":
             return leaks
-        if reply.tokens or answer.parser_error:
+        # With rescue off, the raw tokens must not turn the reply's own text into calls.
+        peeked = reply.tokens and answer.from_ollama and (self.rescues or not reply.text.strip())
+        if peeked or answer.parser_error:
             leaks = _contained(lambda: self._recovered(answer, reply, ending)) or []
             # Ollama can splice two calls into one, so the raw text wins where it has more.
             if len(leaks) > len(reply.calls):

@@ -92,7 +92,10 @@ class Prose:
             if found and (found.partial or found["orphan"] in self.tools):
                 return Stop("hold" if found.partial else "orphan", at, found)
         elif text.startswith(THINK_END, at):
-            if len(self.code) < 3 and not (self.code and text.startswith("`", at + len(THINK_END))):
+            after = text[at + len(THINK_END) : at + len(THINK_END) + 1]
+            if self.code and not (after or final):
+                return Stop("wait", at)
+            if len(self.code) < 3 and not (self.code and after == "`"):
                 return Stop("drafts", at)
         else:
             if not self.code and (stop := _markup(text, at, final)):

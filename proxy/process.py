@@ -81,7 +81,6 @@ def _work(settings: Settings, profiles: ProfileFile, listener: socket.socket) ->
     async def main() -> None:
         async with serving(settings, profiles, listener):
             gc.freeze()
-            gc.set_threshold(20_000)  # requests make few cycles, and many short-lived objects
             await until_stopped()
 
     for number in _STOP_SIGNALS:

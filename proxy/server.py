@@ -14,6 +14,7 @@ from proxy import offload, rawjson
 from proxy.access import Access
 from proxy.errors import ApiError
 from proxy.exchange import OUTCOME, Exchange
+from proxy.memory import release_when_quiet
 from proxy.profile_file import ProfileFile
 from proxy.profiles import Profile
 from proxy.protocols import protocol_at
@@ -204,7 +205,8 @@ async def serving(
     )
     # aiohttp waits this long twice: for a handler to finish, and again after closing its request.
     runner = web.ServerRunner(server, shutdown_timeout=settings.drain_timeout / 2)
-    tasks = [asyncio.create_task(profiles.follow()), asyncio.create_task(proxy.telemetry.run())]
+    chores = profiles.follow(), proxy.telemetry.run(), release_when_quiet(server)
+    tasks = [asyncio.create_task(chore) for chore in chores]
     try:
         await runner.setup()
         await web.SockSite(runner, listener, backlog=4096).start()

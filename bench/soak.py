@@ -42,7 +42,7 @@ async def lane(client, url, dice, deadline, counts):
 
 
 async def at_rest(client, url, process):
-    await asyncio.sleep(35)  # until idle connections to the backend have expired
+    await asyncio.sleep(32)  # until idle connections to the backend have expired
     async with client.get(f"{url}/_toolmend/metrics") as response:
         line = next(
             line
@@ -61,14 +61,14 @@ async def run(minutes):
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=True)
         ) as client:
-            for seconds in (60, minutes * 60):  # the first minute fills the caches
+            for seconds in (60, minutes * 30, minutes * 30):  # the first minute fills the caches
                 deadline = time.monotonic() + seconds
                 await asyncio.gather(
                     *(lane(client, url, dice, deadline, counts) for _ in range(32))
                 )
                 states.append(await at_rest(client, url, process))
-    before, after = states
-    print(json.dumps({"requests": counts.total(), **counts, "before": before, "after": after}))
+    before, midway, after = states
+    print(json.dumps({"requests": counts.total(), **counts, "at rest": [before, midway, after]}))
     leaked = any(after[key] - before[key] >= 1 for key in before)
     return leaked or any(kind.isupper() for kind in counts)
 

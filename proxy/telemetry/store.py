@@ -100,6 +100,7 @@ class Store:
         check_version(db)
         _use_wal(db)
         db.execute("PRAGMA synchronous = NORMAL")
+        db.execute("PRAGMA cache_size = -256")  # KiB: a writer touches only the newest pages
         with db:
             db.execute("BEGIN IMMEDIATE")
             for migration in MIGRATIONS[check_version(db) :]:

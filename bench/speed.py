@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import secrets
 import statistics
 import sys
 import time
@@ -21,7 +22,8 @@ from bench.processes import started, toolmend
 from proxy.process import allow_many_sockets
 
 PEERS = Path(".venv-peers/bin")
-HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer sk-bench"}
+KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without a strong one
+HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {KEY}"}
 MIB = 1 << 20
 # A workload's request, the turns in one round, and its target.
 TURNS = {
@@ -52,7 +54,11 @@ def contenders(upstream, peers):
             ),
         )
         model = "--model", "openai/bench", "--alias", "bench", "--api_base", f"{upstream}/v1"
-        env = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "OPENAI_API_KEY": "sk-bench"}
+        env = {
+            "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+            "OPENAI_API_KEY": KEY,
+            "LITELLM_MASTER_KEY": KEY,
+        }
         yield "LiteLLM", started(PEERS / "litellm", *local, *model, env=env)
 
 

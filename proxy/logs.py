@@ -26,7 +26,7 @@ def configure(log_format: str, level: int = logging.INFO) -> None:
     handler.setFormatter(_Json() if log_format == "json" else text)
     handler.addFilter(_without_traffic)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    # We print none of this, and looking it up is a third of a line's cost.
+    # We print none of this, and looking it up for each line is slow.
     logging._srcfile = None
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.getLogger("toolmend").setLevel(level)

@@ -1,6 +1,7 @@
 """When bytes go out, which bytes they are, and that their splits do not matter."""
 
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -10,6 +11,7 @@ import pytest
 
 from proxy.profiles import Profile
 from proxy.protocols import protocol_at
+from proxy.protocols.runs import Template
 from proxy.turn.tools import Offers
 from proxy.turn.turn import Turn
 from tests import wire
@@ -105,10 +107,11 @@ def test_text_and_reasoning_are_the_backends_own_bytes(path, newline):
     assert path != CHAT or b"".join(out) == b"".join(sent)
 
 
-def test_no_split_of_the_bytes_changes_the_result():
-    def without_new_ids(data):
-        return re.sub(rb'"(\w+[_-])?[0-9a-f]{9}"|"created(_at)?":[^,]+', b"", b"".join(data))
+def without_new_ids(data):
+    return re.sub(rb'"(\w+[_-])?[0-9a-f]{9}"|"created(_at)?":[^,]+', b"", b"".join(data))
 
+
+def test_no_split_of_the_bytes_changes_the_result():
     dice = random.Random(1)
     streamed = [r for r in RECORDED.values() if r["request"].get("stream") and r["status"] == 200]
     scripts = [
@@ -126,6 +129,39 @@ def test_no_split_of_the_bytes_changes_the_result():
         cuts = range(len(data) + 1) if number % 10 == 0 else cuts
         pieces = [data[cuts[i] : cuts[i + 1]] for i in range(len(cuts) - 1)]
         assert without_new_ids(play(path, fields, pieces)) == whole
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_runs_of_like_events_end_as_if_each_was_parsed(monkeypatch, newline):
+    dice = random.Random(2)
+    words = [" so", "", "`", "\n```\n", '"', "é", "f", "<", "</think>", "<function=set_timer>", "{"]
+    kinds = [
+        lambda text: wire.chunk({"content": text}),
+        lambda text: wire.chunk({"reasoning": text}),
+        lambda text: wire.chunk({"tool_calls": [part(0, arguments=text)]}),
+    ]
+    odd = [
+        lambda text: wire.chunk({"content": text}, created=2),
+        lambda text: wire.chunk({"content": text, "reasoning": text}),
+        lambda text: wire.chunk({"content": text, "tool_calls": [part(0, "a", "set_timer", A)]}),
+        lambda text: wire.chunk({"content": text}, "stop"),
+        lambda text: wire.chunk({"content": "@"}).replace('"@"', '"a", "b"'),
+        lambda text: wire.chunk({"content": None}),
+        lambda text: ": ping\n\n",
+    ]
+    for _ in range(300):
+        sent = []
+        for kind in dice.choices(kinds, k=3):
+            for text in dice.choices(words, [30] + [1] * 10, k=dice.randrange(12)):
+                sent.append((kind if dice.random() < 0.9 else dice.choice(odd))(text))
+        sent = [e.replace("\n", newline) for e in (*sent, wire.chunk({}, "stop"), DONE)]
+        cuts = [0, *sorted(dice.choices(range(len(sent)), k=3)), len(sent)]
+        pieces = ["".join(sent[start:end]) for start, end in itertools.pairwise(cuts)]
+        fast = play(CHAT, {"tools": [TIMER]}, pieces)
+        with monkeypatch.context() as patch:
+            patch.setattr(Template, "of", lambda *_: None)
+            parsed = play(CHAT, {"tools": [TIMER]}, pieces)
+        assert without_new_ids(fast) == without_new_ids(parsed)
 
 
 A, B = '{"minutes": 1}', '{"minutes": 2}'

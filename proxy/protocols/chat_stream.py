@@ -16,7 +16,7 @@ from repair.values import Json
 
 _HEAD = ("id", "created", "model", "system_fingerprint")
 _TEXT_KEYS = ("content", "reasoning_content", "reasoning")
-_SMALL_EVENT = 4096
+_AFTER_A_MISS = 4096  # bytes
 _PIECE_BYTES = 8  # what a held piece costs, beyond its text
 _CALL_KEYS = ("index", "id", "function", "custom")
 
@@ -55,8 +55,9 @@ class ChatStream(Stream):
 
     def feed(self, data: bytes) -> bytes:
         # A generating model sends one event at a time, much like the one before.
-        if self._template and not self.framer.pending and len(data) < _SMALL_EVENT:
-            piece = self._template.one(data)
+        template = self._template
+        if template and len(data) < template.size_of_two and not self.framer.pending:
+            piece = template.one(data)
             if piece is not None and (out := self._take(piece, (piece,), data)) is not None:
                 return out
         return super().feed(data)
@@ -67,7 +68,7 @@ class ChatStream(Stream):
             template = self._template
             if template and start >= no_run_before and events.startswith(template.prefix, start):
                 # Looking costs a pass over `events`, so after a miss we go on one by one a while.
-                pieces, end = template.run(events, start) or ([], start + _SMALL_EVENT)
+                pieces, end = template.run(events, start) or ([], start + _AFTER_A_MISS)
                 out = self._take("".join(pieces), pieces, events[start:end]) if pieces else None
                 if out is not None:
                     self._out.append(out)

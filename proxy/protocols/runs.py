@@ -10,6 +10,7 @@ import msgspec
 
 _string = msgspec.json.Decoder(str).decode
 _strings = msgspec.json.Decoder(list[str]).decode
+_TAIL = 5  # enough bytes to hold the blank line, so they occur only at an event's end
 _FIELDS = {
     key: re.compile(rb'"%b": ?("(?:[^"\\]++|\\.)*+")' % key.encode())
     for key in ("content", "reasoning", "reasoning_content", "arguments")
@@ -22,6 +23,7 @@ class Template:
     def __init__(self, prefix: bytes, suffix: bytes) -> None:
         self.prefix, self.suffix = prefix, suffix
         self._inside = slice(len(prefix), -len(suffix))
+        self.size_of_two = 2 * (len(prefix) + len(suffix))
 
     @classmethod
     def of(cls, frame: bytes, key: str) -> "Template | None":
@@ -40,15 +42,18 @@ class Template:
         return None
 
     def run(self, events: bytes, start: int) -> tuple[list[str], int] | None:
-        """The strings of the events from `start` that are followed by another, and their end."""
-        joint = self.suffix + self.prefix
-        end = events.rfind(joint, start)
-        if end < 0:
-            return None
+        """The strings of the events from `start` to the last of this kind, and their end."""
+        prefix, suffix, tail = self.prefix, self.suffix, self.suffix[-_TAIL:]
+        last = events.rfind(prefix, start)
+        end = events.find(tail, last) + len(tail)
+        end = end if events.endswith(suffix, last, end) else last
+        # Splitting at suffix + prefix would do, but Python prepares a long pattern for each find.
+        inside = slice(len(prefix), len(tail) - len(suffix) or None)
+        texts = [frame[inside] for frame in events[start:end].split(tail)[:-1]]
         try:
-            strings = _strings(
-                b"[%b]" % events[start + len(self.prefix) : end].replace(joint, b",")
-            )
+            strings = _strings(b"[%b]" % b",".join(texts))
         except ValueError:
             return None
-        return strings, end + len(self.suffix)
+        rebuilt = b"".join((prefix, (suffix + prefix).join(texts), suffix))
+        alike = len(strings) == len(texts) > 0 and events.startswith(rebuilt, start)
+        return (strings, start + len(rebuilt)) if alike else None

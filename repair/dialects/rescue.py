@@ -11,7 +11,7 @@ from repair.outcome import Ending
 from repair.schema.tool import Tool
 
 MAX_CALLS = 128
-_TRIGGER = re.compile(rf"[<\[\]{{`~f](?:(?<!f)|{AFTER_F}\Z)")
+_MAX_UNREAD = 4096
 _OPENER = re.compile(rf"[<\[\]{{f](?:(?<!f)|{AFTER_F}(?:\0|\Z))")
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*+(?:[a-z,;.?)]|["'](?!\w))""")
 _MID_SENTENCE = re.compile(r"""[\w,:("'][ \t]*\Z""")
@@ -127,13 +127,27 @@ class Gate:
         self._passed = 0  # how much of that has gone out already
         self._held: list[str] = []  # everything since a call began
         self._may_reopen = True
-        self._idle = False  # true while only a trigger character can matter
+        self._idle = False  # true while only an opener can hold text back
 
     def feed(self, text: str) -> str:
-        if self._idle and not _TRIGGER.search(text):
-            return text
         if self._held:
             return self._hold(text)
+        return text if self.passes(text, (text,)) else self._walk(text)
+
+    def passes(self, text: str, pieces: Sequence[str]) -> bool:
+        """Feed `text` at once, if none of its pieces could begin a call.
+
+        Whether we are in code matters only at an opener, so the walk is put off until one comes.
+        """
+        if not self._idle or _OPENER.search("\0".join(pieces)):
+            return False
+        self._unread += text
+        self._passed += len(text)
+        if self._passed > _MAX_UNREAD:
+            self._walk("")
+        return True
+
+    def _walk(self, text: str) -> str:
         text, passed = self._unread + text, self._passed
         stop = self._prose.walk(text, 0, final=False)
         while stop and stop.kind == "drafts":
@@ -144,21 +158,14 @@ class Gate:
         self._unread, self._passed = text[at:], free - at
         if stop and stop.kind not in ("wait", "hold"):
             self._held, self._unread, self._passed = [text[free:]], "", 0
-        self._idle = stop is None and not self._prose.same_line and not self._prose.fresh
+        withholding = self._held or len(self._unread) > self._passed
+        self._idle = not (withholding or self._prose.fresh or "<" in self._unread)
         return text[passed:free]
-
-    def passes(self, text: str, pieces: Sequence[str]) -> bool:
-        """Feed `text` at once, if each of its pieces would pass unchanged."""
-        if self._idle and len(pieces) == 1 and not _TRIGGER.search(text):
-            return True
-        withholding = self._held or len(self._unread) > self._passed or self._prose.fresh
-        if withholding or "<" in self._unread or _OPENER.search("\0".join(pieces)):
-            return False
-        self.feed(text)
-        return True
 
     def context(self) -> str:
         """A short text that leaves `rescue` in the state that the text so far would."""
+        if self._idle:
+            self._walk("")
         if self._prose.thinking:
             return THINK
         return f"...\n{self._prose.code}" + ("" if self._prose.same_line else "\n")

@@ -67,10 +67,13 @@ class Conformer:
         return keys.settle(result, shape, path, self.posture, notes)
 
     def _array(self, value: Json, shape: Shape, path: Path, notes: Notes) -> Json:
-        return [
+        items = [
             self.conform(item, shape.item(index), (*path, index), notes, False)
             for index, item in enumerate(value)
         ]
+        if types.splits_a_row(value, items, shape, self.sources):
+            self._refuse("ambiguous", value, shape, path, notes)
+        return items
 
     def _retype(self, value: Json, shape: Shape, path: Path, notes: Notes, file: bool) -> Json:
         site = types.Site(shape, self.sources, file)
@@ -135,13 +138,16 @@ class Conformer:
         inner = [t for _, t in attempts if t.faults and len(t.faults[0].path) > len(path)]
         if inner and not fits:
             notes.absorb(min(inner, key=lambda trial: trial.fault_count))
-        elif notes.full:
+        else:
+            self._refuse("ambiguous" if fits else "invalid-value", value, shape, path, notes)
+        return value
+
+    def _refuse(self, reason: str, value: Json, shape: Shape, path: Path, notes: Notes) -> None:
+        if notes.full:
             notes.fault_count += 1
         else:
             came = clip(self.sources.dump(value))
-            text = f"{place(path)} must be {describe(shape)}, but was {came}"
-            notes.fault("ambiguous" if fits else "invalid-value", path, text)
-        return value
+            notes.fault(reason, path, f"{place(path)} must be {describe(shape)}, but was {came}")
 
 
 def _unquotes(value: Json, attempt: Attempt) -> bool:

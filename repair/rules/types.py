@@ -139,6 +139,18 @@ RULES_BY_KIND: dict[str, dict[str, Rule]] = {
 }
 
 
+def splits_a_row(sent: Json, mended: Json, shape: Shape, sources: Sources) -> bool:
+    """Whether neighbours each became a list: [1, 2] may mean [[1, 2]] as well as [[1], [2]]."""
+    wrapped = {
+        index
+        for index, item in enumerate(mended)
+        if isinstance(item, list)
+        and not isinstance(sent[index], list)
+        and item_to_list(sent[index], Site(shape.item(index), sources, False)) is not NO
+    }
+    return any(i - 1 in wrapped and shape.item(i - 1) is shape.item(i) for i in wrapped)
+
+
 def is_placeholder(value: Json, shape: Shape) -> bool:
     """What models write for an optional property that they mean to leave out."""
     blank = value is None or (value in ("", "null") and "string" not in shape.kinds)

@@ -12,6 +12,11 @@ tools:
     type: object
     properties:
       rows: {type: array, items: {type: object, properties: {id: {type: integer}, note: {type: string}}}}
+  grid:
+    type: object
+    properties:
+      cells: {type: array, items: {type: array, items: {type: integer}}}
+      groups: {type: array, items: {anyOf: [{type: array, items: {type: object}}, {type: "null"}]}}
   either:
     type: object
     properties:
@@ -140,6 +145,13 @@ cases:
   - {tool: rows, arguments: '{"rows": "[{\"note\": \"say \"hi\" now\"}]}"}', want: {rows: [{note: 'say "hi" now'}]}}
   - {tool: rows, arguments: '{"rows": "[{\"id\": 1}], [{\"id\": 2}]"}', is: refused}
   - {tool: rows, arguments: '{"rows": [null]}', is: refused}
+  - {tool: grid, arguments: '{"cells": [1, 2]}', is: refused}
+  - {tool: grid, arguments: '{"cells": [[1], "2", "3"]}', is: refused}
+  - {tool: grid, arguments: '{"cells": "[1, 2]"}', is: refused}
+  - {tool: grid, arguments: '{"cells": {"item": [1, 2]}}', is: refused}
+  - {tool: grid, arguments: '{"groups": [{"a": 1}, {"a": 2}]}', is: refused}
+  - {tool: grid, arguments: '{"cells": [1, [2, 3], 4]}', want: {cells: [[1], [2, 3], [4]]}}
+  - {tool: grid, arguments: '{"cells": ["[1]", "[2]"]}', want: {cells: [[1], [2]]}}
   # Unions and schemas
   - {tool: either, arguments: '{"size": "5", "mode": "AUTO"}', want: {size: 5, mode: auto}}
   - {tool: either, arguments: '{"mode": "7"}', want: {mode: 7}}

@@ -27,6 +27,7 @@ _ALIASES |= {"dir": (*_ALIASES["dir"], "path")}
 # These often mean something else, so they only fill a required property that is absent.
 _LOOSE = frozenset(("file", "filename", "text", "body", "dir"))
 _MARKUP = re.compile(r"</?(?:arg_key|arg_value|parameter)(?: name)?=?>?|<[|｜][^<>]{0,40}>")
+_COMPARISON = re.compile(r"[^<>]+[<>]=? ?")
 _DIGITS = re.compile(r"\d")
 _PLURAL = re.compile(r"(?<!s)s(?![a-z])")
 
@@ -50,6 +51,9 @@ def rename(value: Json, shape: Shape, path: Path, posture: Posture, notes: Notes
             notes.fault("key-conflict", (*path, key), f"{here} could mean {names}; use one name")
         elif targets and _MARKUP.search(key) and _MARKUP.search(str(value[key])):
             notes.fault("key-conflict", (*path, key), f"{here} and its value hold stray markup")
+        elif targets and _COMPARISON.fullmatch(key) and _DIGITS.search(str(value[key])[:2]):
+            # With a number or a date, "price>" may be a condition and not the end of a tag.
+            notes.fault("key-conflict", (*path, key), f"{here} holds a comparison; use plain names")
         else:
             for target, rule in targets.items():
                 donors.setdefault(target, {})[key] = rule

@@ -18,7 +18,7 @@ NO = object()
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,999})(?:\.[0-9]{1,999})?(?:[eE][-+]?[0-9]{1,3})?")
 _LITERALS = {"true": True, "false": False, "null": None, "none": None}
-_NOT_ONE_ITEM = re.compile(r"""^[\[{("']|[,\s]|^(?:null|None)?$""")
+_NOT_ONE_ITEM = re.compile(r"""^[\[{(<"']|[,\uff0c\u3001\s]|^(?:(?i:null)|None|undefined)?$""")
 _SCHEMA_WORDS = frozenset(("type", "description", "title", "default", "enum", "value", "format"))
 
 

@@ -125,7 +125,15 @@ cases:
   - {arguments: '{"content": "a", "path": "p", "filePath": "p"}', want: {content: a, path: p}}
   - {arguments: '{"content": "<|\"|>a<|\"|>"}', want: {content: a}}
   - {arguments: '{"content": "a <|\"|> b<|\"|>"}', is: clean}
+  - {tool: run, arguments: '{"timeout>=": 5}', is: refused}
+  - {tool: run, arguments: '{"timeout <": "-5"}', is: refused}
+  - {arguments: '{"content>": "a"}', want: {content: a}}
   # Types
+  - {tool: run, arguments: '{"argv": "a，b"}', is: refused}
+  - {tool: run, arguments: '{"argv": "a、b"}', is: refused}
+  - {tool: run, arguments: '{"argv": "<item>a</item><item>b</item>"}', is: refused}
+  - {tool: run, arguments: '{"argv": "NULL"}', is: refused}
+  - {tool: run, arguments: '{"argv": "undefined"}', is: refused}
   - {arguments: '{"content": 1.10}', want: {content: "1.10"}}
   - {arguments: '{"content": 1e3}', want: {content: "1e3"}}
   - {arguments: '{"content": true}', is: refused}

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from repair import Clean, Toolset, Unrepairable
+from repair.dialects.formats import THINK_CLOSERS, THINK_OPENERS
 from repair.dialects.rescue import Gate, rescue
 from repair.outcome import Refusal
 from repair.reading.reader import Reader
@@ -192,7 +193,7 @@ def test_no_input_raises_or_is_changed(schema, name, arguments):
 
 TEXTS = [case for case in SUITE if case["reply"].get("content")]
 PROSE = st.sampled_from(
-    ["", "Hi. ", "`", "\n```\n", "<think>", "</think>", "~~~\n", "\n", "<", "f"]
+    ["", "Hi. ", "`", "\n```\n", "~~~\n", "\n", "<", "[", "f", *THINK_OPENERS, *THINK_CLOSERS]
 )
 
 

@@ -78,6 +78,10 @@ LEFTOVERS = (r"<\|end\|>|</arguments>", r"<(?:tool_call|function)>(?=\s*+\Z)")
 # What remains before a name when a server strips special tokens: Gemma, Kimi, Harmony.
 STRIPPED_PREFIXES = ("call:", "functions.", "to=functions.", "commentary to=functions.")
 
+# Tags around reasoning, in which a call is only a draft: most models, prompted ones, Seed, Mistral.
+THINK_OPENERS = ("<think>", "<thinking>", "<seed:think>", "[THINK]")
+THINK_CLOSERS = ("</think>", "</thinking>", "</seed:think>", "[/THINK]")
+
 # A thought that comes in the same markup as the call after it: Harmony, Gemma 4.
 THOUGHT_OPENER = rf"(?:<\|start\|>assistant)?{_CHANNEL}<\|message\|>|<\|channel>thought"
 THOUGHT_CLOSER = r"<\|end\|>|<channel\|>"

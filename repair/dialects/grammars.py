@@ -26,6 +26,7 @@ _PYTHON_NAME = re.compile(r"[\s,;]*+([\w.\-]++)\(")
 _KEYWORD = re.compile(r"([\w\-]++)\s*+=(?!=)")
 _LIST_END = re.compile(r"[\s,]*+\]")
 _LAST_TAG = re.compile(r"</([\w|｜]++)[^<>\n]{0,24}>?\s*+\Z")
+_BEFORE_A_MENTION = re.compile(r"\S \Z|\s[`\"'(]\Z")
 _CUT = "the text ends before the call does"
 
 
@@ -78,7 +79,10 @@ def tagged(text: str, pos: int, tool: Tool | None, ending: Ending) -> tuple[Docu
 def _unclosed(key: str, value: str, following: regex.Match[str] | None, tool: Tool | None) -> str:
     """A value without its closer ends at the next tag only if that cannot be part of it."""
     undeclared = following and tool and following["key"] not in tool.schema().root.declared
-    if undeclared or patterns().parameter_closer.search(value) or patterns().block.search(value):
+    # An empty value may have been lost with its closer, and a tag within a sentence is a mention.
+    unmarked = not value.strip() or (following and _BEFORE_A_MENTION.search(value[-2:]))
+    markup = patterns().parameter_closer.search(value) or patterns().block.search(value)
+    if undeclared or unmarked or markup:
         raise _unclear(quoted(key))
     tag = _LAST_TAG.search(value)
     if tag is None or f"<{tag[1]}" in value:

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import regex
 
 from repair.dialects.blocks import ENVELOPE_KEYS, named_by_tag
-from repair.dialects.formats import STRIPPED_PREFIXES
+from repair.dialects.formats import STRIPPED_PREFIXES, THINK_CLOSERS, THINK_OPENERS
 from repair.dialects.patterns import patterns
 from repair.rules import names
 from repair.rules.parse import NAME_KEYS
 from repair.schema.tool import Tool
 
-THINK, THINK_END = "<think>", "</think>"
+_THINK = re.compile("|".join(map(re.escape, THINK_OPENERS)))
+THINK_END = re.compile("|".join(map(re.escape, THINK_CLOSERS)))
+LONGEST_THINK_TAG = max(map(len, THINK_CLOSERS))
 # Phi's marker is a bare word, so each beginning of it may be a marker's.
 AFTER_F = r"(?<!\wf)(?:u|un|unc|unct|uncto|unctoo|unctool|unctools)?"
 # A leading class lets `re` skip through prose several times faster than alternatives would.
@@ -31,8 +33,8 @@ _FENCED = regex.compile(r"(`{3,4})\w{0,12}\s{1,16}")
 class Stop:
     """Why the walk stopped at `at`.
 
-    `block`, `bare`, `fenced`, `orphan` and `thought` may start calls. `drafts` is a `</think>` that
-    had no opener.
+    `block`, `bare`, `fenced`, `orphan` and `thought` may start calls. `drafts` is the end of a
+    `</think>` that had no opener.
     `hold` and `wait` need more text: `hold` to rule out a call, `wait` only to see which
     token this is.
     """
@@ -55,16 +57,15 @@ class Prose:
     def walk(self, text: str, pos: int, final: bool) -> Stop | None:
         while True:
             if self.thinking:
-                end = text.find(THINK_END, pos)
-                if end < 0:
-                    return None if final else Stop("wait", max(pos, len(text) - len(THINK_END)))
-                pos, self.thinking = end + len(THINK_END), False
+                if not (closer := THINK_END.search(text, pos)):
+                    return None if final else Stop("wait", max(pos, len(text) - LONGEST_THINK_TAG))
+                pos, self.thinking = closer.end(), False
             if self.fresh:
                 pos = _SPACE.match(text, pos).end()  # type: ignore[union-attr]
-                if text.startswith(THINK, pos):
-                    pos, self.thinking = pos + len(THINK), True
+                if opener := _THINK.match(text, pos):
+                    pos, self.thinking = opener.end(), True
                     continue
-                if not final and THINK.startswith(text[pos : pos + len(THINK)]):
+                if not final and _may_become(THINK_OPENERS, text, pos):
                     return Stop("hold", pos)
                 stop = self._opening(text, pos, final)
                 self.fresh = bool(stop and stop.kind == "hold")
@@ -91,16 +92,16 @@ class Prose:
             found = None if self.code else patterns().orphan.match(text, at, partial=not final)
             if found and (found.partial or found["orphan"] in self.tools):
                 return Stop("hold" if found.partial else "orphan", at, found)
-        elif text.startswith(THINK_END, at):
-            after = text[at + len(THINK_END) : at + len(THINK_END) + 1]
+        elif closer := THINK_END.match(text, at):
+            after = text[closer.end() : closer.end() + 1]
             if self.code and not (after or final):
                 return Stop("wait", at)
             if len(self.code) < 3 and not (self.code and after == "`"):
-                return Stop("drafts", at)
+                return Stop("drafts", closer.end())
         else:
             if not self.code and (stop := _markup(text, at, final)):
                 return stop
-            if not final and THINK_END.startswith(text[at : at + len(THINK_END)]):
+            if not final and _may_become(THINK_CLOSERS, text, at):
                 return Stop("wait", at)
         return None
 
@@ -147,6 +148,11 @@ class Prose:
         if key == "id":
             return (value or "").startswith("call")
         return (key in ENVELOPE_KEYS and key != "index") or key in self.tools
+
+
+def _may_become(tags: tuple[str, ...], text: str, at: int) -> bool:
+    rest = text[at : at + LONGEST_THINK_TAG]
+    return len(rest) < LONGEST_THINK_TAG and any(tag.startswith(rest) for tag in tags)
 
 
 def _markup(text: str, at: int, final: bool) -> Stop | None:

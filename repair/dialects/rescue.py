@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 
 from repair.dialects.blocks import BlockReader, Leak
+from repair.dialects.formats import THINK_CLOSERS, THINK_OPENERS
 from repair.dialects.patterns import patterns
-from repair.dialects.prose import AFTER_F, THINK, THINK_END, Prose, Stop
+from repair.dialects.prose import AFTER_F, LONGEST_THINK_TAG, THINK_END, Prose, Stop
 from repair.outcome import Ending
 from repair.schema.tool import Tool
 
@@ -15,7 +17,9 @@ _MAX_UNREAD = 4096
 _OPENER = re.compile(rf"[<\[\]{{f](?:(?<!f)|{AFTER_F}(?:\0|\Z))")
 _SENTENCE_GOES_ON = re.compile(r"""[ \t]*+(?:[a-z,;.?)]|["'](?!\w))""")
 _MID_SENTENCE = re.compile(r"""[\w,:("'][ \t]*\Z""")
-_QUOTED = re.compile(r"(?:\A|\n)(?:> ?)+\Z|\S\n\n(?: {4,}|\t)\Z")  # a block quote, indented code
+# A block quote, indented code, or HTML's code or comment.
+_QUOTED = re.compile(r"(?:(?:\A|\n)(?:> ?)+|\S\n\n(?: {4,}|\t)|<(?:code>|pre>|!--)\s*)\Z")
+_TAG_START = re.compile(r"[<\[]")
 _SPACE = re.compile(r"\s*+")
 
 
@@ -43,7 +47,7 @@ def rescue(text: str, tools: Mapping[str, Tool], ending: Ending) -> Rescue:
         if stop is None or len(found.leaks) > MAX_CALLS:
             break
         if stop.kind == "drafts":
-            restart = stop.at + len(THINK_END)
+            restart = stop.at
         else:  # the gate makes this same test, once
             restart, first = first and _drafts_end(text, stop.at, tools), False
         if restart:
@@ -62,10 +66,11 @@ def rescue(text: str, tools: Mapping[str, Tool], ending: Ending) -> Rescue:
 def _drafts_end(text: str, start: int, tools: Mapping[str, Tool]) -> int:
     """The index after a `</think>` that follows whole calls, or 0. In an unfinished call, it may
     be part of an argument."""
-    end = text.find(THINK_END, start)
-    drafts = rescue(text[start:end], tools, "unknown").leaks if end >= 0 else []
+    if not (closer := THINK_END.search(text, start)):
+        return 0
+    drafts = rescue(text[start : closer.start()], tools, "unknown").leaks
     whole = drafts and not any(leak.arguments.refusal for leak in drafts)
-    return end + len(THINK_END) if whole else 0
+    return closer.end() if whole else 0
 
 
 def _block(reader: BlockReader, stop: Stop, found: Rescue) -> int:
@@ -103,7 +108,7 @@ def _whole_reply(reader: BlockReader, stop: Stop) -> list[Leak]:
 
 def final_block(reasoning: str, tools: Mapping[str, Tool]) -> list[Leak]:
     """The complete calls with which a reasoning text ends. Earlier ones were drafts."""
-    reasoning = reasoning.rstrip().removesuffix(THINK_END)
+    reasoning = reduce(str.removesuffix, THINK_CLOSERS, reasoning.rstrip())
     found = rescue(reasoning, tools, "unknown")
     start = len(reasoning)
     for begin, end in reversed(found.spans):
@@ -152,14 +157,14 @@ class Gate:
         stop = self._prose.walk(text, 0, final=False)
         while stop and stop.kind == "drafts":
             self._prose = Prose(self._prose.tools)
-            stop = self._prose.walk(text, stop.at + len(THINK_END), final=False)
+            stop = self._prose.walk(text, stop.at, final=False)
         at = stop.at if stop else len(text)
         free = len(text) if stop is None or stop.kind == "wait" else max(at, passed)
         self._unread, self._passed = text[at:], free - at
         if stop and stop.kind not in ("wait", "hold"):
             self._held, self._unread, self._passed = [text[free:]], "", 0
         withholding = self._held or len(self._unread) > self._passed
-        self._idle = not (withholding or self._prose.fresh or "<" in self._unread)
+        self._idle = not (withholding or self._prose.fresh or _TAG_START.search(self._unread))
         return text[passed:free]
 
     def context(self) -> str:
@@ -167,13 +172,14 @@ class Gate:
         if self._idle:
             self._walk("")
         if self._prose.thinking:
-            return THINK
+            return THINK_OPENERS[0]
         return f"...\n{self._prose.code}" + ("" if self._prose.same_line else "\n")
 
     def _hold(self, text: str) -> str:
         """Calls before a `</think>` were drafts, so the text may flow again."""
         self._held.append(text)
-        if not (self._may_reopen and ">" in text and THINK_END in "".join(self._held[-8:])):
+        may_close = self._may_reopen and (">" in text or "]" in text)
+        if not (may_close and THINK_END.search("".join(self._held[-LONGEST_THINK_TAG:]))):
             return ""
         self._may_reopen = False
         held = "".join(self._held)

@@ -240,6 +240,12 @@ cases:
   - {tool: run, want: *five, text: '<|tool_call>call:run(timeout=5)<tool_call|>'}
   - {tool: run, want: *five, text: '<|DSML|invoke name="run"><|DSML|parameter name="timeout">5</|DSML|parameter></|DSML|invoke>'}
   - {tool: run, want: *five, prose: "Wait.", text: '[TOOL_CALLS]run[ARGS]{"timeout": 5}Wait.'}
+  - {is: refused, text: "<function=write><parameter=content>Use <parameter=path>p here</parameter></function>"}
+  - {is: refused, text: "<function=write><parameter=content>Use `<parameter=path>p`</parameter></function>"}
+  - {is: refused, text: "<function=write><parameter=path>p</parameter><parameter=content></function>"}
+  - {is: refused, text: "<tool_call>run<arg_key>timeout</arg_key></tool_call>"}
+  - {want: {path: p, content: a}, text: "<function=write><parameter=path>p<parameter=content>a</parameter></function>"}
+  - {tool: run, want: *five, prose: "[THINK][TOOL_CALLS]run[ARGS]{} No.[/THINK]", text: '[THINK][TOOL_CALLS]run[ARGS]{} No.[/THINK]run{"timeout": 5}'}
   # Special tokens stripped by the server
   - {tool: run, want: *five, text: 'run[ARGS]{"timeout": 5}'}
   - {tool: run, want: *five, text: 'call:run{timeout:5}'}
@@ -263,6 +269,12 @@ cases:
   - {is: text, text: "Like so:\n\n    <function=run></function>"}
   - {is: text, text: "It sends this:\n{\"name\": \"run\", \"arguments\": {}}"}
   - {is: text, text: "<think><function=run></function>"}
+  - {is: text, text: "<thinking><function=run></function> No.</thinking>Done."}
+  - {is: text, text: "<seed:think><function=run></function>"}
+  - {is: text, text: "Perhaps:\n<function=run></function>\nNo.</seed:think>Done."}
+  - {is: text, text: "[THINK][TOOL_CALLS]run[ARGS]{} No.[/THINK]Done."}
+  - {is: text, text: "<pre><code><function=run></function></code></pre>"}
+  - {is: text, text: "<!-- <function=run></function> -->"}
   - {is: text, text: "```python\nrun(timeout=5)\n```"}
   - {is: text, text: 'run(timeout=5) is how you call it.'}
   - {is: text, text: '{"name": "run"}'}

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import itertools
 import json
 import re
 
@@ -207,3 +208,12 @@ def test_streamed_text_ends_as_the_plain_text_does(case, first, second, last, di
         passed, at = passed + gate.feed(text[at : at + size]), at + size
     found = rescue(text, tools, "stop")
     assert passed + found.prose(text, len(passed)) == found.prose(text)
+
+
+def test_white_space_that_json_forbids_is_never_delivered():
+    tools = Toolset([tool("t")])
+    text = '{"a":[1,{"b c":null}],"d":"e"}'
+    spaces = [chr(code) for code in range(0x3001) if chr(code).isspace()] + ["\ufeff"]
+    for space, at in itertools.product(spaces, range(len(text) + 1)):
+        for arguments in delivered(tools, text[:at] + space + text[at:]):
+            assert len(json.loads(arguments)) == 2

@@ -21,7 +21,7 @@ _NUMBER = re.compile(
 )
 _WORD = re.compile(r"(true|false|null|True|False|None)\b")
 _WORDS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
-_BARE_KEY = re.compile(r'("?)((?:[^\W\d]|[$@])[\w$.\-]*+)("?)\s*+:')
+_BARE_KEY = re.compile(r'("?)((?:[^\W\d]|[$@])[\w$.\-]*+)("?)[ \t\r\n]*+:')
 _UNCLOSED_KEY = re.compile(r'"([\w$\-]++): ?(?=["\[{][^:\s]|[-\d]|true\b|false\b)')
 _QUOTED_KEY = re.compile(r'"(?:[^"\\]++|\\.)*+"\s*+[:/]')
 _HUGE_NUMBER = re.compile(r"-?(?:[0-9.]{1000}|[0-9.]++[eE][-+]?[0-9]{4})")

@@ -253,6 +253,7 @@ cases:
   - {tool: run, want: *five, text: 'commentary to=functions.run json{"timeout": 5}'}
   - {tool: run, want: *five, text: 'run<arg_key>timeout</arg_key><arg_value>5</arg_value></tool_call>'}
   # Found by fuzzing
+  - {arguments: "{\"content\"\x1c: \"a\"}", want: {content: a}}
   - {tool: run, want: *five, prose: "End it with `</think>`", text: "End it with `</think>`<tool_call>run(timeout=5)</tool_call>"}
   - {arguments: "\u2028{\"content\": \"a\"}", want: {content: a}}
   - {want: {content: "a </tool_call> b </think> c"}, text: "<function=write><parameter=content>a </tool_call> b </think> c</parameter></function>"}

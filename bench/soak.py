@@ -22,6 +22,9 @@ REPLIES = {
     True: ["burst", "paced", "reset", "junk", "stall", "error"],
 }
 MAX_REQUESTS = 500_000
+# Caches fill in a minute. But the validator interns property names, and CPython's table of those
+# doubles once, after some 35,000 requests.
+WARM_UP_SECONDS = 300
 
 
 async def lane(client, url, dice, deadline, counts):
@@ -61,7 +64,7 @@ async def run(minutes):
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(force_close=True)
         ) as client:
-            for seconds in (60, minutes * 30, minutes * 30):  # the first minute fills the caches
+            for seconds in (WARM_UP_SECONDS, minutes * 30, minutes * 30):
                 deadline = time.monotonic() + seconds
                 await asyncio.gather(
                     *(lane(client, url, dice, deadline, counts) for _ in range(32))

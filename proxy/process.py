@@ -16,7 +16,6 @@ import time
 from collections.abc import Coroutine
 from typing import TypeVar
 
-from proxy.heap import keep_trimmed
 from proxy.profile_file import ProfileFile
 from proxy.settings import Settings
 
@@ -82,7 +81,6 @@ def _work(settings: Settings, profiles: ProfileFile, listener: socket.socket) ->
     async def main() -> None:
         async with serving(settings, profiles, listener):
             gc.freeze()
-            keep_trimmed()
             await until_stopped()
 
     for number in _STOP_SIGNALS:

@@ -137,14 +137,8 @@ class Visit:
         if not (answer and answer.replies and offer):
             text = data.decode("utf-8", "replace")
             text = text.replace(profile.api_key, "(the key)") if profile.api_key else text
-            fixes = [fix for words, fix in _FIXES.items() if words in text]
-            fix = (
-                _KEY_FIX
-                if status in (401, 403)
-                else fixes[0]
-                if fixes
-                else "See the backend's log."
-            )
+            fixes = (fix for words, fix in _FIXES.items() if words in text)
+            fix = _KEY_FIX if status in (401, 403) else next(fixes, "See the backend's log.")
             self.note("tool call", "fail", f"the backend gave {status}: {clip(text, 300)}", fix)
             return
         verdict = Judge(request, offer, profile).verdict(answer, answer.replies[0])

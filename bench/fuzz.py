@@ -9,8 +9,8 @@ import atheris
 
 with atheris.instrument_imports(include=["repair"]):
     from repair import Clean, Toolset, Unrepairable, tokens
-    from repair.leaks.formats import FORMATS
-    from repair.leaks.structure import QUOTATIONS
+    from repair.dialects.formats import FORMATS
+    from repair.leaks.quoting import QUOTATIONS
     from repair.reading.reader import Reader
     from repair.values import Sources, strict_object
 

@@ -59,6 +59,17 @@ RESULTS = {
     "[TOOL_RESULTS]": "[/TOOL_RESULTS]",
     "[TOOL_RESULT]": "[END_TOOL_RESULT]",
 }
+_ELEMENTS = ("pre", "code", "samp", "kbd", "blockquote", "q", "table", "textarea", "script")
+_IMPROVISED = ("example", "examples", "quote")
+# What opens a quotation, and what closes it.
+QUOTATIONS = {
+    **{f"<{name}{after}": f"</{name}>" for name in (*_ELEMENTS, *_IMPROVISED) for after in "> "},
+    **{f"{opener[:-1]} ": closer for opener, closer in RESULTS.items() if "_" in opener},
+    **RESULTS,
+    "<!--": "-->",
+    "<![CDATA[": "]]>",
+    '"""': '"""',
+}
 
 # `<|im_end|>` and its like, whatever the model.
 SPECIAL_MARKS = ("<|", "<｜")

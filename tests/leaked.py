@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from repair import Posture, Toolset, Unrepairable
-from repair.host import History, Scanner
+from repair.internal import History, Scanner
 from tests.suite import tool
 
 TEXT = {"type": "string"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from repair.leaks import formats
-from repair.leaks.formats import Format, Tags
+from repair.dialects import formats
+from repair.dialects.formats import Format, Tags
 from tests.backend import SEVEN, says
 
 TOY = Format(

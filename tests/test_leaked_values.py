@@ -19,7 +19,10 @@ CALLS = 60_000 if os.environ.get("HYPOTHESIS_PROFILE") == "deep" else 900
 FILES = [
     *(STDLIB / name for name in ("shlex.py", "pydoc.py", "json/encoder.py", "html/parser.py")),
     *(STDLIB / name for name in ("plistlib.py", "xmlrpc/client.py", "textwrap.py")),
-    *(ROOT / name for name in ("repair/tokens.py", "repair/leaks/formats.py", "tests/dialects.py")),
+    *(
+        ROOT / name
+        for name in ("repair/tokens.py", "repair/dialects/formats.py", "tests/dialects.py")
+    ),
     *(ROOT / name for name in ("tests/cases/leaks.yaml", "docs/leaks.md", "README.md", "Makefile")),
 ]
 COMMANDS = [

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repair import Call, Posture, Toolset, rescue, tokens
-from repair.host import History, Scanner, ending_calls
+from repair.internal import History, Scanner, ending_calls
 from tests.dialects import DIALECTS
 from tests.leaked import DEFAULT, TOOLS, pieces, read
 from tests.suite import SUITE

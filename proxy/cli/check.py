@@ -17,7 +17,7 @@ from proxy.telemetry import queries
 from proxy.wire import CHAT, rawjson
 from proxy.wire.protocol import Protocol
 from repair import Unrepairable
-from repair.host import Json
+from repair.internal import Json
 
 _FINISHES = {"length": Finish.LENGTH, "unknown": None}
 

@@ -17,7 +17,7 @@ from proxy.model.settings import Settings
 from proxy.server import process
 from proxy.server.app import serving
 from proxy.telemetry import logs
-from repair.host import Json
+from repair.internal import Json
 
 # The demo's made-up models: how often each makes a mistake, and the User-Agent of its client.
 _MODELS = {"demo-small": (0.55, "demo"), "demo-large": (0.15, "opencode/demo")}

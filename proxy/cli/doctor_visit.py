@@ -20,7 +20,7 @@ from proxy.server.offline import Offline, Server
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery, Listing
 from proxy.wire import CHAT, rawjson
-from repair.host import clip, listed, quoted
+from repair.internal import clip, listed, quoted
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 _WEATHER = {"name": "get_weather", "description": "Get a city's weather", "parameters": _CITY}

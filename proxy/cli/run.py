@@ -29,7 +29,7 @@ from proxy.telemetry import logs
 from proxy.telemetry.metrics import Metrics
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery, DiscoveryError
-from repair.host import listed
+from repair.internal import listed
 
 _SMALL_CONTEXT = 16_000  # an agent's prompt and tools can take more than this
 _DRAIN_SECONDS = 0.2  # once the agent has gone, nobody waits for a reply

@@ -11,7 +11,7 @@ from proxy.wire import CHAT, OLLAMA, PROTOCOLS, RESPONSES, rawjson
 from proxy.wire.editor import Editor
 from proxy.wire.messages.editor import as_function
 from proxy.wire.protocol import Protocol
-from repair.host import Json
+from repair.internal import Json
 
 _HTTP_HEAD = re.compile(r"\A(?:HTTP/\d.*?\r?\n\r?\n)+", re.DOTALL)
 _EVENTS = re.compile(r"data:|event:|:")

@@ -16,7 +16,7 @@ from proxy.model import rules  # noqa: F401  (`disable` takes the proxy's rules 
 from proxy.model.profile import OnFailure, Peek, Profile, Profiles
 from proxy.turn.clients import BY_NAME as CLIENTS
 from repair import Posture, ToolRepair
-from repair.host import RULES, FieldRepair, UnknownKeys
+from repair.internal import RULES, FieldRepair, UnknownKeys
 
 FORMAT_VERSION = 1
 _MAX_RETRIES = 10

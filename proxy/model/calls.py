@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from repair import Toolset
-from repair.host import Json
+from repair.internal import Json
 
 # A `custom` tool takes free text. An `opaque` one has no schema that we could check.
 ToolKind = Literal["function", "custom", "opaque"]

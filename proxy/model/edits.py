@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from proxy.model.calls import Call
 from proxy.model.request import PeekWay
-from repair.host import Json
+from repair.internal import Json
 
 
 class OnlyTools(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from repair.host import MARK
+from repair.internal import MARK
 
 
 class ApiError(Exception):

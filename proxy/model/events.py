@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from proxy.model.calls import Call, ToolKind
 from proxy.model.errors import ApiError, BackendError
-from repair.host import Json, Rule
+from repair.internal import Json, Rule
 
 
 class Finish(Enum):

@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from proxy.model.verdict import Judged, Verdict
 from repair import Repaired, Unrepairable
-from repair.host import RULES, Rule, show_path
+from repair.internal import RULES, Rule, show_path
 
 _NAME = re.compile(r"[\w$@./:\-]{1,128}")
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from proxy.model.calls import Call
 from proxy.model.errors import BackendError
 from proxy.model.events import Finish, Usage
-from repair.host import Rule, Scanner
+from repair.internal import Rule, Scanner
 
 
 class Reply(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """The rules that the proxy adds to the cascade's: those about a whole reply, and the request."""
 
-from repair.host import declare
+from repair.internal import declare
 
 CALL_ENVELOPE = declare(
     "call-envelope",

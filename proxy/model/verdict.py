@@ -10,7 +10,7 @@ from proxy.model.events import Finish, Usage
 from proxy.model.reply import Reply
 from repair import Clean, Outcome, Repaired, Unrepairable
 from repair import Ending as Stopping
-from repair.host import Json, Rule
+from repair.internal import Json, Rule
 
 TurnOutcome = Literal["clean", "repaired", "reasked", "refused"]
 

@@ -24,7 +24,7 @@ from proxy.upstream.backends import Backends
 from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire import rawjson
 from proxy.wire.decoder import error_in_body
-from repair.host import Rule, clip
+from repair.internal import Rule, clip
 
 log = logging.getLogger("toolmend")
 _REJECTIONS = (400, 422, 500)  # a template that raises gives a 500

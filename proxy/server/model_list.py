@@ -11,7 +11,7 @@ from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
 from proxy.upstream.backends import Backends
 from proxy.wire import rawjson
-from repair.host import Json
+from repair.internal import Json
 
 log = logging.getLogger("toolmend")
 _LISTING_SECONDS = 5

@@ -21,7 +21,7 @@ from proxy.turn.turn import is_the_backends_own, verdicts_on
 from proxy.wire.decoder import error_in_body
 from proxy.wire.editor import Editor
 from proxy.wire.protocol import Protocol
-from repair.host import Rule, clip, quoted
+from repair.internal import Rule, clip, quoted
 
 __all__ = ["CONTEXT_ADVICE", "Offline", "Server", "unsound_schemas", "usual_among"]
 

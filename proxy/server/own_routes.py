@@ -17,7 +17,7 @@ from proxy.server.access import Access
 from proxy.telemetry import queries
 from proxy.telemetry.advice import advice_for
 from proxy.telemetry.recorder import Telemetry
-from repair.host import Json
+from repair.internal import Json
 
 PREFIX = "/_toolmend/"
 _HEADERS = {

@@ -10,7 +10,7 @@ from proxy.model.profile import Profile
 from proxy.model.verdict import Fail, Judged, Settled, Verdict
 from proxy.telemetry.batch import TurnCounts
 from repair import Clean
-from repair.host import clip
+from repair.internal import clip
 
 UNDECLARED = "(undeclared)"
 LastResort = Literal["tool", "message", "error", "pass"]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from proxy.model.profile import Profile, Profiles
 from proxy.telemetry.figures import RECURRING, Row
-from repair.host import Json, listed
+from repair.internal import Json, listed
 
 _ENOUGH_REASKS = 10  # to judge whether they pay
 

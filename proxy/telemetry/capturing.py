@@ -10,7 +10,7 @@ from proxy.model.verdict import Judged, Settled, Verdict
 from proxy.telemetry.account import FirstCall, last_resort
 from proxy.telemetry.batch import Capture
 from repair import Unrepairable
-from repair.host import Json
+from repair.internal import Json
 
 _MAX_CHARS = 1 << 18
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from proxy.model import rules as reply_rules
-from repair.host import RULES, Json
+from repair.internal import RULES, Json
 
 Row: TypeAlias = dict[str, Json]
 RECURRING = 3  # from this many times on, something is worth a word of advice

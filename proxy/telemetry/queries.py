@@ -11,7 +11,7 @@ from pathlib import Path
 from proxy.telemetry import figures
 from proxy.telemetry.batch import TurnCounts
 from proxy.telemetry.migrations import VERSION, migrate, version_of
-from repair.host import Json
+from repair.internal import Json
 
 PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
 MAX_ROWS = 1000

@@ -21,7 +21,7 @@ from proxy.telemetry.batch import Batch, TurnCounts
 from proxy.telemetry.capturing import capture_of
 from proxy.telemetry.metrics import Metrics
 from proxy.telemetry.store import Store
-from repair.host import Rule, safe_name
+from repair.internal import Rule, safe_name
 
 T = TypeVar("T")
 Route = tuple[str, str, str]  # the model, and the client and server that were recognised

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from proxy.model import rules
 from proxy.model.calls import Call
 from proxy.model.events import CallDelta, Finish
-from repair.host import RULES, Rule, strict_object
+from repair.internal import RULES, Rule, strict_object
 
 _SPACE = re.compile(r"\s+")
 

@@ -14,7 +14,7 @@ from proxy.turn.containment import contained
 from proxy.turn.terms import Terms
 from proxy.turn.wording import refusal
 from repair import Clean, Ending, Hint, Outcome, Repaired, Toolset, Unrepairable
-from repair.host import MAX_CALLS, RULES, Json, Leak, Rule
+from repair.internal import MAX_CALLS, RULES, Json, Leak, Rule
 
 _DECLARING_KEYS = ("properties", "additionalProperties", "$ref", "allOf", "anyOf", "oneOf")
 

@@ -16,7 +16,7 @@ from proxy.turn.servers import Forcing
 from proxy.turn.terms import Terms
 from proxy.turn.wording import names
 from repair import Unrepairable
-from repair.host import Json, faulty_schema
+from repair.internal import Json, faulty_schema
 
 
 class Narrowing(Struct, frozen=True):

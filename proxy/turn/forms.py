@@ -7,7 +7,7 @@ from proxy.model.edits import Edit, Note, Replay
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.wording import coaching_of, names
 from repair import Unrepairable
-from repair.host import MARK, clip, safe_name, strict_object
+from repair.internal import MARK, clip, safe_name, strict_object
 
 _NOT_RUN = f"{MARK} This call did not run, because another one failed. Make it again."
 _ALL_AGAIN = "None of your calls ran. Make them all again."

@@ -19,7 +19,7 @@ from proxy.turn.servers import is_parser_error
 from proxy.turn.terms import Terms
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
-from repair.host import MARK
+from repair.internal import MARK
 
 ERROR_TOOL = "toolmend_error"
 _MAX_IN_A_ROW = 3

@@ -29,7 +29,7 @@ from proxy.model.reply import Answer, Reply
 from proxy.model.settings import MAX_HELD_BYTES, MIB
 from proxy.turn.assembler import Assembler
 from proxy.turn.terms import Terms
-from repair.host import MAX_CALLS, Rule, Scanner
+from repair.internal import MAX_CALLS, Rule, Scanner
 
 # Text that has gone out is kept only as context for a re-ask, and reasoning for a call at its end.
 _REMEMBERED_CHARS = 1 << 18

@@ -16,7 +16,7 @@ from proxy.turn.servers import is_parser_error
 from proxy.turn.terms import Terms
 from proxy.turn.wording import names, refusal
 from repair import Ending
-from repair.host import MAX_CALLS, RULES, Findings, Leak, Rule, ending_calls
+from repair.internal import MAX_CALLS, RULES, Findings, Leak, Rule, ending_calls
 
 # What a parser leaves as text when it has closed a call too early.
 _REST_OF_A_CALL = re.compile(r"""\s*(?:,?\s*"[^"]*"\s*:[^{\[]*)?[}\]][\s}\]]*""")

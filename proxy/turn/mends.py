@@ -12,7 +12,7 @@ from proxy.turn import schemas
 from proxy.turn.prompted import tools_as_text
 from proxy.turn.terms import Terms
 from repair import Toolset
-from repair.host import Json, Rule
+from repair.internal import Json, Rule
 
 Change = Callable[[Json], Json]
 # Each offer's schemas after a change, for as long as the offer is cached.

@@ -9,7 +9,7 @@ from msgspec import Raw
 from proxy.model.calls import Offer, Tool
 from proxy.turn.clients import Client
 from repair import Toolset
-from repair.host import Json
+from repair.internal import Json
 
 # Compiled schemas take some tens of times the room of their text.
 _MAX_ENTRIES = 64

@@ -5,7 +5,7 @@ import json
 from proxy.model.calls import Call
 from proxy.model.edits import ToolsAsText
 from proxy.turn.terms import Terms
-from repair.host import strict_object
+from repair.internal import strict_object
 
 _INSTRUCTIONS = """\
 You can call these tools:

@@ -16,7 +16,7 @@ from proxy.turn.containment import contained
 from proxy.turn.repeats import without_repeats
 from proxy.turn.terms import Terms
 from repair import Ending, Unrepairable
-from repair.host import Findings, Json, same, strict_object
+from repair.internal import Findings, Json, same, strict_object
 
 # These say that we could not read the text. Any other refusal says what is wrong with it.
 _UNREADABLE = ("syntax", "not-an-object", "too-large", "internal-error", "rule-disabled")

@@ -16,7 +16,7 @@ from proxy.turn.judge import judge
 from proxy.turn.policy import permitted
 from proxy.turn.servers import is_parser_error
 from proxy.turn.terms import Terms
-from repair.host import MARK
+from repair.internal import MARK
 
 T = TypeVar("T")
 # It yields the edits for each request, and is sent the answer, or None if none came.

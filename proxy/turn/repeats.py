@@ -6,7 +6,7 @@ from proxy.model import rules
 from proxy.model.calls import Call
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.terms import Terms
-from repair.host import same, strict_object
+from repair.internal import same, strict_object
 
 
 def without_repeats(terms: Terms, verdict: Verdict) -> Verdict:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
-from repair.host import Json
+from repair.internal import Json
 
 Path = tuple[str | int, ...]
 Node = dict[str, Json]

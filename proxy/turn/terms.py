@@ -11,7 +11,7 @@ from proxy.turn import clients, servers
 from proxy.turn.clients import Client
 from proxy.turn.servers import Server
 from repair import Call
-from repair.host import History, Rule, Scanner
+from repair.internal import History, Rule, Scanner
 
 
 @dataclass(slots=True)

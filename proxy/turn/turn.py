@@ -16,7 +16,7 @@ from proxy.turn.policy import permitted
 from proxy.turn.reask import Asking, Reasker, Retried, may_reask
 from proxy.turn.servers import is_parser_error
 from proxy.turn.terms import Terms
-from repair.host import Json
+from repair.internal import Json
 
 _NOT_RETRIED = Retried()
 

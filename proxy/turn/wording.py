@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from proxy.model.verdict import Forbidden
 from repair import Unrepairable
-from repair.host import MARK, Rule, listed, quoted
+from repair.internal import MARK, Rule, listed, quoted
 
 _MAX_COACHED = 8
 

@@ -14,7 +14,7 @@ from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
 from proxy.upstream.backends import Backends
-from repair.host import listed, quoted
+from repair.internal import listed, quoted
 
 T = TypeVar("T")
 _ANSWER_SECONDS = 10

@@ -22,7 +22,7 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.framing import SSE, Framer, sse_data
 from proxy.wire.runs import Template, template_of
-from repair.host import Json
+from repair.internal import Json
 
 Piece = Text | Thought | CallDelta
 _AFTER_A_MISS = 4096  # bytes

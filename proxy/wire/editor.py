@@ -16,7 +16,7 @@ from proxy.wire import rawjson
 from proxy.wire.history import Exchange, History, Part, Said
 from proxy.wire.rawjson import NULL, without
 from proxy.wire.reshaping import RESHAPES, tools_as_text
-from repair.host import Json
+from repair.internal import Json
 
 Fields = dict[str, Json]
 # From a tool and its entry in `tools` to a new entry, or to None.

@@ -9,7 +9,7 @@ from proxy.model.errors import ApiError
 from proxy.model.events import End, Event, Failed, Junk, Other, Text, Thought
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
-from repair.host import Json
+from repair.internal import Json
 
 
 class Encoder(ABC):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from proxy.model.errors import over_limit
 from proxy.model.settings import MAX_EVENT_BYTES, MIB
 from proxy.wire.rawjson import dumps
-from repair.host import Json
+from repair.internal import Json
 
 
 class Boundary(NamedTuple):

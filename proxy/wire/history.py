@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proxy.model.calls import Call
-from repair.host import Json
+from repair.internal import Json
 
 
 class Said(Struct, frozen=True):

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from repair.host import Json
+from repair.internal import Json
 
 S = TypeVar("S", bound=Struct)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from proxy.model.edits import ToolsAsText
 from proxy.wire.history import Exchange, History, Part, Result, Said
-from repair.host import Json
+from repair.internal import Json
 
 _SYSTEM_ROLES = ("system", "developer")
 _OPENING = "Begin."

@@ -1,1 +1,1 @@
-"""Calls that a model wrote as text, in its own markup or in none."""
+"""Where in a reply a call stands, and so whether it was meant."""

@@ -4,14 +4,14 @@ import re
 from typing import NamedTuple
 
 from repair import tokens
-from repair.leaks.blocks import after_closers
-from repair.leaks.envelopes import ARGUMENTS_KEY, name_in
-from repair.leaks.net import is_definition
-from repair.leaks.openers import Opener
-from repair.leaks.payloads import closed_again
-from repair.leaks.source import Source, Written, ends_line, skip, unescaped
-from repair.leaks.structure import Structure
-from repair.leaks.verdicts import Attempt, Passage, Role, Verdict
+from repair.dialects.blocks import after_closers
+from repair.dialects.envelopes import ARGUMENTS_KEY, name_in
+from repair.dialects.openers import Opener
+from repair.dialects.payloads import closed_again
+from repair.dialects.source import Source, Written, ends_line, skip, unescaped
+from repair.leaks.quoting import Structure
+from repair.leaks.segments import Attempt, Passage, Role, Verdict
+from repair.leaks.unknown_dialect import is_definition
 from repair.outcome import Refusal
 from repair.reading.document import Document
 from repair.refusals import CUT_OFF

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from repair import names
+from repair.dialects.rules import RESPELLED_CALL, UNMARKED_CALL
+from repair.dialects.source import Written, skip
 from repair.leaks.echoes import Echoes
-from repair.leaks.net import Suspect
-from repair.leaks.rules import RESPELLED_CALL, UNMARKED_CALL
-from repair.leaks.source import Written, skip
-from repair.leaks.survey import Span, Survey
-from repair.leaks.verdicts import Attempt, Role, Verdict
+from repair.leaks.hindsight import Span, Survey
+from repair.leaks.segments import Attempt, Role, Verdict
+from repair.leaks.unknown_dialect import Suspect
 from repair.outcome import Unrepairable
 from repair.posture import Posture
 from repair.reading.document import Document
-from repair.rules import names
 from repair.toolset import Toolset
 from repair.values import Json
 

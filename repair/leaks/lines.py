@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from repair.leaks.markup import Markup
-from repair.leaks.net import Net
+from repair.dialects.patterns import Markup
 from repair.leaks.orphans import with_tags_of
-from repair.leaks.structure import Line, Structure
+from repair.leaks.quoting import Line, Structure
+from repair.leaks.unknown_dialect import Net
 
 # A whole line, or a piece of a long one that ends outside any tag if it can.
 _PIECE = re.compile(r"[^\n]{0,1024}+\n|(?=[^\n]{1025})(?:[^\n]{0,1023}[^!-~｜▁\n]|[^\n]{1024})")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 
 from repair import tokens
-from repair.leaks.markup import Markup
-from repair.leaks.source import Overrun
+from repair.dialects.patterns import Markup
+from repair.dialects.source import Overrun
 from repair.schema.tool import Tool
 
 _MAX_TAGS = 64

@@ -8,14 +8,14 @@ from functools import cached_property, reduce
 from itertools import islice
 
 from repair import tokens
+from repair.dialects.openers import Openers, Undecided
+from repair.dialects.patterns import markup
+from repair.dialects.rules import LEAKED_CALL
+from repair.leaks.early_release import HORIZON
 from repair.leaks.echoes import Echoes, History
 from repair.leaks.findings import Findings, Leak, Sieve
-from repair.leaks.foresight import HORIZON
-from repair.leaks.markup import markup
-from repair.leaks.openers import Openers, Undecided
-from repair.leaks.rules import LEAKED_CALL
-from repair.leaks.survey import survey
-from repair.leaks.verdicts import Attempt
+from repair.leaks.hindsight import survey
+from repair.leaks.segments import Attempt
 from repair.leaks.walk import FENCE_MARK, Stop, Walk
 from repair.outcome import Ending
 from repair.posture import Posture

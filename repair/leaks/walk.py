@@ -8,16 +8,16 @@ import copy
 import re
 from typing import NamedTuple
 
-from repair.leaks.attempts import Judge
-from repair.leaks.foresight import surely_text
+from repair.dialects.openers import Opener, Openers, Undecided
+from repair.dialects.rules import UNMARKED_CALL
+from repair.dialects.source import Overrun, Source
+from repair.leaks.early_release import surely_text
 from repair.leaks.lines import Lines
-from repair.leaks.net import Net, Suspect
-from repair.leaks.openers import Opener, Openers, Undecided
 from repair.leaks.orphans import overruns_of
-from repair.leaks.rules import UNMARKED_CALL
-from repair.leaks.source import Overrun, Source
-from repair.leaks.structure import Structure
-from repair.leaks.verdicts import Attempt, Passage, Role, Verdict
+from repair.leaks.position import Judge
+from repair.leaks.quoting import Structure
+from repair.leaks.segments import Attempt, Passage, Role, Verdict
+from repair.leaks.unknown_dialect import Net, Suspect
 from repair.outcome import Ending
 from repair.posture import Posture
 

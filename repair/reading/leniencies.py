@@ -92,3 +92,5 @@ REPEATED = leniency(
     Example('t {"count": 1}{"count": 1}', 't {"count":1}'),
     "A leading `{}`, a second copy or the start of one, or an equal duplicate key adds nothing.",
 )
+# Step 2 declares this rule, since it also takes such tokens out of valid JSON.
+STRING_DELIMITER_ID = "string-delimiter"

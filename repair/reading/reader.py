@@ -19,6 +19,7 @@ from repair.reading.leniencies import (
     PYTHON_LITERAL,
     RAW_CONTROL,
     REPEATED,
+    STRING_DELIMITER_ID,
     TRAILING_COMMA,
 )
 from repair.refusals import CUT_OFF, DUPLICATE_KEY, SYNTAX, TOO_LARGE
@@ -267,7 +268,7 @@ class Reader:
         end = self.text.find(opener[0], opener.end())
         if end < 0:
             raise Refusal(CUT_OFF, "the text ends inside a string")
-        self.rules["string-delimiter"] = None
+        self.rules[STRING_DELIMITER_ID] = None
         return self.text[opener.end() : end], end + len(opener[0])
 
 

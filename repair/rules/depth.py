@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Set
 from dataclasses import dataclass
 
+from repair.names import is_known
 from repair.registry import Example, Rule
-from repair.rules.rename import is_known, meanings
+from repair.rules.rename import meanings
 from repair.rules.types import string_to_container
 from repair.schema.shape import Shape
 from repair.site import NO, Edit, Edits, Object, Site

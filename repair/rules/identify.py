@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
+from repair import names
+from repair.dialects.blocks import arguments_in_name
 from repair.draft import Draft
-from repair.leaks.blocks import arguments_in_name
 from repair.outcome import Refusal
 from repair.refusals import AMBIGUOUS
 from repair.registry import Example, declare
-from repair.rules import names
 
 NAME_VARIANT = declare(
     "name-variant",

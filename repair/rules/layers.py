@@ -6,17 +6,15 @@ Each rule returns what one layer holds, or NO.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from repair import names
 from repair.coaching import quoted
+from repair.dialects.envelopes import ARGUMENT_KEYS, NAME_KEYS
 from repair.draft import Draft
 from repair.outcome import Refusal
 from repair.refusals import AMBIGUOUS, SYNTAX
 from repair.registry import Example, Family
-from repair.rules import names
 from repair.site import NO, Object
 from repair.values import Json, fold
-
-NAME_KEYS = ("name", "tool", "tool_name", "tool_call", "function")
-ARGUMENT_KEYS = ("arguments", "parameters", "params", "args", "input")
 
 
 @dataclass(frozen=True, slots=True)

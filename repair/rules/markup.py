@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from repair import tokens
 from repair.draft import Draft
+from repair.reading.leniencies import STRING_DELIMITER_ID
 from repair.registry import Example
 from repair.site import Edit, Edits, Object, Site, Walk
 from repair.values import Json, Path
@@ -72,7 +73,7 @@ def leaked_parameter(arguments: Object, site: Site) -> Edit | None:
 
 
 @MARKUP.rule(
-    "string-delimiter",
+    STRING_DELIMITER_ID,
     "removed the model's string delimiter",
     Example('t {"path": "a]<]minimax[>["}', 't {"path":"a"}'),
 )

@@ -4,13 +4,13 @@ import json
 from dataclasses import replace
 
 from repair.draft import Draft
+from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document, read
 from repair.reading.leniencies import leniency
 from repair.refusals import CUT_OFF, NOT_AN_OBJECT, RULE_DISABLED, SYNTAX, TOO_LARGE
 from repair.registry import RULES, Example, Rule
 from repair.rules.layers import LAYERS, Unread
-from repair.rules.rename import is_known
 from repair.rules.tag_dialect import read_tags
 from repair.site import NO, Object
 from repair.values import MAX_CALLS, Json, Sources, kind_of

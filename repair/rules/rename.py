@@ -11,25 +11,13 @@ from rapidfuzz.distance import OSA
 
 from repair import tokens
 from repair.coaching import listed_names, place
+from repair.names import ALIASES
 from repair.refusals import KEY_CONFLICT
 from repair.registry import Example, Family, Rule
 from repair.schema.shape import Shape
 from repair.site import Object, Site
 from repair.values import Json, Path, fold, safe_name, same
 
-# Folded names. Within a group, each stands for any other.
-_SYNONYMS = (
-    ("path", "filepath", "pathname", "file", "filename"),
-    ("content", "contents", "filecontent", "filecontents", "filetext"),
-    ("command", "cmd"),
-    ("query", "q"),
-    ("directory", "dir", "dirpath", "directorypath"),
-    ("oldstring", "oldstr", "oldtext"),
-    ("newstring", "newstr", "newtext"),
-)
-_ALIASES: dict[str, tuple[str, ...]] = {name: group for group in _SYNONYMS for name in group}
-_ALIASES |= {"text": ("content", "contents"), "body": ("content", "contents")}
-_ALIASES |= {"dir": (*_ALIASES["dir"], "path")}
 # These often mean something else, so they only fill a required property that is absent.
 _LOOSE = frozenset(("file", "filename", "text", "body", "dir"))
 _MARKUP = re.compile(f"{tokens.PARAMETER_TAG_PATTERN}|{tokens.SPECIAL_PATTERN}")
@@ -73,7 +61,7 @@ def key_alias(key: UnknownKey) -> Iterable[str]:
     property."""
     if key.alias:
         return [key.alias]
-    aliases = [alias for alias in _ALIASES.get(key.folded, ()) if alias != key.folded]
+    aliases = [alias for alias in ALIASES.get(key.folded, ()) if alias != key.folded]
     names = [name for alias in aliases for name in key.shape.folded.get(alias, ())]
     return [name for name in names if key.folded not in _LOOSE or name in key.missing]
 
@@ -89,12 +77,6 @@ def key_typo(key: UnknownKey) -> Iterable[str]:
     if len(key.missing) > _MAX_TYPO_TARGETS or key.folded in key.shape.folded:
         return ()
     return [name for name in key.missing if _is_typo(key.bare, name)]
-
-
-def is_known(key: str, properties: Set[str]) -> bool:
-    """Whether `key` is one of the folded `properties`, or an alias of one."""
-    folded = fold(key)
-    return folded in properties or not properties.isdisjoint(_ALIASES.get(folded, ()))
 
 
 def meanings(key: str, missing: Set[str], site: Site) -> dict[str, Rule]:

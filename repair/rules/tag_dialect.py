@@ -3,12 +3,12 @@
 import re
 from dataclasses import replace
 
+from repair.dialects.blocks import read_block
+from repair.dialects.openers import Opener, Openers
+from repair.dialects.patterns import markup
+from repair.dialects.source import Source
+from repair.dialects.tagged import tagged
 from repair.draft import Draft
-from repair.leaks.blocks import read_block
-from repair.leaks.markup import markup
-from repair.leaks.openers import Opener, Openers
-from repair.leaks.source import Source
-from repair.leaks.tagged import tagged
 from repair.outcome import Refusal
 from repair.reading.document import Document
 from repair.reading.leniencies import leniency

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
+from repair.names import is_known
 from repair.reading.document import read_container
 from repair.registry import Example, Family
-from repair.rules.rename import is_known
 from repair.schema.shape import Shape
 from repair.site import NO, Object, Site
 from repair.values import Json, fold, kind_of, strict_object

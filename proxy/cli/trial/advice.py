@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from proxy.cli.trial.result import Result
 from proxy.model import rules
 from proxy.model.profile import Profile
-from repair.host import RULES, listed
+from repair.internal import RULES, listed
 
 _LEAKED_CALL = RULES["leaked-call"]
 _ENOUGH_TO_TELL = 3  # tasks that were re-asked in vain

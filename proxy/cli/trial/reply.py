@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Struct, field
 
-from repair.host import Json, clip
+from repair.internal import Json, clip
 
 _ERROR_TOOL = "toolmend_error"  # it carries coaching, and no client runs it
 

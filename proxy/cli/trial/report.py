@@ -14,7 +14,7 @@ from proxy.cli.trial.result import Result
 from proxy.cli.trial.rig import Subject
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
-from repair.host import Json
+from repair.internal import Json
 
 _GRADES: tuple[Grade, ...] = get_args(Grade)
 _CHANGE_COLUMNS = "task", "without", "with", "outcome", "rules"

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from proxy.cli.trial.goals import Action, Goal, Grade
 from proxy.cli.trial.reply import Call, Reply
 from proxy.cli.trial.tools import Tool
-from repair.host import MARK, Json, strict_object
+from repair.internal import MARK, Json, strict_object
 
 Kind = Literal["call", "question", "example", "missing value"]
 _SYSTEM = "You are a coding agent. Be brief."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from repair.host import Json
+from repair.internal import Json
 
 Tool = dict[str, Json]
 _TEXT, _WHOLE, _FLAG = ({"type": name} for name in ("string", "integer", "boolean"))

@@ -21,7 +21,7 @@ from proxy.wire import rawjson
 from proxy.wire.chat.token_ids import TokenIds
 from proxy.wire.chat.words import finish_of
 from proxy.wire.decoder import Decoder, Piece, tokens_in
-from repair.host import Json
+from repair.internal import Json
 
 _OTHER_CONTENT = frozenset(("refusal", "audio", "function_call", "images"))
 _CALL_KEYS = ("index", "id", "function", "custom")

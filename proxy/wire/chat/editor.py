@@ -6,7 +6,7 @@ from proxy.wire import rawjson
 from proxy.wire.chat.encoder import wire_call
 from proxy.wire.chat.history import ChatHistory
 from proxy.wire.editor import Body, Editor, Fields, tool_choice
-from repair.host import Json
+from repair.internal import Json
 
 
 class _Function(Struct, gc=False):

@@ -12,7 +12,7 @@ from proxy.wire.chat.words import REASONS, finish_of
 from proxy.wire.encoder import Encoder, delivered_text
 from proxy.wire.framing import sse
 from proxy.wire.rawjson import without
-from repair.host import Json
+from repair.internal import Json
 
 _HEAD = ("id", "created", "model", "system_fingerprint")
 

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 from proxy.model.calls import Call
 from proxy.wire.history import Exchange, History, Kept, Part, Result, Said, entry_of
 from proxy.wire.rawjson import text_of_value, without
-from repair.host import Json
+from repair.internal import Json
 
 
 class ChatHistory(History):

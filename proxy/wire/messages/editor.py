@@ -10,7 +10,7 @@ from proxy.wire.editor import Body, Editor, Fields, tool_choice
 from proxy.wire.messages.encoder import tool_use
 from proxy.wire.messages.history import MessagesHistory
 from proxy.wire.rawjson import NULL, AnyObject, without
-from repair.host import Json
+from repair.internal import Json
 
 
 class _Block(Struct, gc=False):

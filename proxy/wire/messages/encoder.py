@@ -9,7 +9,7 @@ from proxy.wire import rawjson
 from proxy.wire.encoder import Encoder, spread
 from proxy.wire.framing import sse
 from proxy.wire.messages.words import REASONS, finish_of
-from repair.host import Json
+from repair.internal import Json
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
 

@@ -19,7 +19,7 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece, tokens_in
 from proxy.wire.framing import LINES
-from repair.host import Json
+from repair.internal import Json
 
 
 class OllamaDecoder(Decoder):

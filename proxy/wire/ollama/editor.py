@@ -7,7 +7,7 @@ from proxy.wire.chat.editor import Entry, earlier_arguments, ends_in_a_result
 from proxy.wire.chat.history import ChatHistory
 from proxy.wire.editor import Body, Editor, Fields, tool_choice
 from proxy.wire.ollama.encoder import wire_calls
-from repair.host import Json
+from repair.internal import Json
 
 
 class _Body(Body):

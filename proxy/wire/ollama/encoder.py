@@ -10,7 +10,7 @@ from proxy.wire import rawjson
 from proxy.wire.encoder import Encoder, delivered_text
 from proxy.wire.framing import line
 from proxy.wire.rawjson import without
-from repair.host import Json
+from repair.internal import Json
 
 
 class OllamaEncoder(Encoder):

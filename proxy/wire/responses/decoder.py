@@ -25,7 +25,7 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece, backend_error
 from proxy.wire.responses import items
-from repair.host import Json
+from repair.internal import Json
 
 Path = tuple[str | int, ...]
 

@@ -10,7 +10,7 @@ from proxy.wire import rawjson
 from proxy.wire.editor import Body, Editor, Fields, ToolChange, tool_choice
 from proxy.wire.responses import items
 from proxy.wire.responses.history import ResponsesHistory
-from repair.host import Json
+from repair.internal import Json
 
 
 class _Item(Struct, gc=False):

@@ -13,7 +13,7 @@ from proxy.wire.framing import sse
 from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
 from proxy.wire.responses.message import Event, MessageItem
-from repair.host import Json
+from repair.internal import Json
 
 _SEQUENCE_NUMBER = re.compile(rb'"sequence_number": ?(\d+)')
 

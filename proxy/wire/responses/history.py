@@ -6,7 +6,7 @@ from proxy.model.calls import Call, ToolKind
 from proxy.wire.history import Exchange, History, Kept, Part, Result, Said, entry_of
 from proxy.wire.rawjson import text_of_value
 from proxy.wire.responses import items
-from repair.host import Json
+from repair.internal import Json
 
 
 class ResponsesHistory(History):

@@ -3,7 +3,7 @@
 from proxy.model.calls import Call, new_id
 from proxy.model.events import Finish
 from proxy.wire.rawjson import without
-from repair.host import Json
+from repair.internal import Json
 
 Item = dict[str, Json]
 CALL_TYPES = ("function_call", "custom_tool_call")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
-from repair.host import Json
+from repair.internal import Json
 
 Event = dict[str, Json]
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
-from repair.leaks.attempts import Judge
-from repair.leaks.foresight import ends_a_thought, thought_tokens
-from repair.leaks.net import Suspect
-from repair.leaks.source import Overrun
-from repair.leaks.verdicts import Attempt, Passage, Role, Verdict
+from repair.dialects.source import Overrun
+from repair.leaks.early_release import ends_a_thought, thought_tokens
+from repair.leaks.position import Judge
+from repair.leaks.segments import Attempt, Passage, Role, Verdict
+from repair.leaks.unknown_dialect import Suspect
 from repair.leaks.walk import Stop, Walk
 from repair.outcome import Ending, Refusal
 from repair.reading.document import Document

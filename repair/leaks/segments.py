@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from repair.leaks.source import Overrun, Written
+from repair.dialects.source import Overrun, Written
 
 
 @dataclass(frozen=True, slots=True)

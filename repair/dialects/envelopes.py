@@ -4,15 +4,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from repair.leaks.source import Source, Written, unescaped
+from repair import names
+from repair.dialects.source import Source, Written, unescaped
 from repair.outcome import Refusal
 from repair.reading.document import Document
 from repair.refusals import AMBIGUOUS
-from repair.rules import names
-from repair.rules.layers import ARGUMENT_KEYS, NAME_KEYS
 from repair.schema.tool import Tool
 from repair.values import Json
 
+NAME_KEYS = ("name", "tool", "tool_name", "tool_call", "function")
+ARGUMENT_KEYS = ("arguments", "parameters", "params", "args", "input")
 _LIST_KEY = "tool_calls"
 _BOOKKEEPING = ("type", "id", "index")
 _CALL_TYPES = ("function", "tool_use", "function_call", "tool_call")

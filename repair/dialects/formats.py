@@ -19,7 +19,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from repair import tokens
-from repair.leaks import respelling
+from repair.dialects import respelling
 
 
 @dataclass(frozen=True)

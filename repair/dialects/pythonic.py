@@ -2,9 +2,9 @@
 
 import re
 
-from repair.leaks.rules import CALL_STRINGS
-from repair.leaks.source import Written, cut_off, put, skip
-from repair.leaks.templates import NAME
+from repair.dialects.rules import CALL_STRINGS
+from repair.dialects.source import Written, cut_off, put, skip
+from repair.dialects.templates import NAME
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
 from repair.reading.reader import Reader

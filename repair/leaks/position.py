@@ -6,12 +6,12 @@ A model's own markup must start or end its line. Anything else needs its lines t
 import re
 from dataclasses import dataclass, replace
 
-from repair.leaks.blocks import Block, read_block
+from repair.dialects.blocks import Block, read_block
+from repair.dialects.openers import Opener, Openers
+from repair.dialects.source import Source, ends_line, skip
 from repair.leaks.broken import broken
-from repair.leaks.openers import Opener, Openers
-from repair.leaks.source import Source, ends_line, skip
-from repair.leaks.structure import Structure
-from repair.leaks.verdicts import Attempt, Passage, Role, Verdict
+from repair.leaks.quoting import Structure
+from repair.leaks.segments import Attempt, Passage, Role, Verdict
 from repair.outcome import Refusal
 from repair.values import MAX_CALLS
 

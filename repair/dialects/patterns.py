@@ -8,10 +8,9 @@ from functools import cached_property, lru_cache
 import regex
 
 from repair import tokens
-from repair.leaks import formats
-from repair.leaks.formats import Format, Tags
-from repair.leaks.structure import QUOTATIONS
-from repair.leaks.templates import (
+from repair.dialects import formats
+from repair.dialects.formats import Format, Tags
+from repair.dialects.templates import (
     NAME,
     any_template,
     beginnings,
@@ -20,6 +19,7 @@ from repair.leaks.templates import (
     mark_of,
     pattern_of,
 )
+from repair.tokens import QUOTATIONS
 
 _ROW = "row"
 # Every repeat in an opener is bounded, so that text is never held for long on a mere chance.

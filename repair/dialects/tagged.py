@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from repair import tokens
 from repair.coaching import quoted
-from repair.leaks.markup import Parameter, closer_of
-from repair.leaks.rules import UNPAIRED_TAG
-from repair.leaks.source import Body, Overrun, Source, cut_off, put, skip
-from repair.leaks.templates import either
+from repair.dialects.patterns import Parameter, closer_of
+from repair.dialects.rules import UNPAIRED_TAG
+from repair.dialects.source import Body, Overrun, Source, cut_off, put, skip
+from repair.dialects.templates import either
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
 from repair.reading.reader import Reader

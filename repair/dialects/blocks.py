@@ -4,18 +4,18 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from repair.leaks import envelopes, pythonic
-from repair.leaks.elements import elements
-from repair.leaks.markup import markup
-from repair.leaks.openers import Opener
-from repair.leaks.payloads import closed_again, payload
-from repair.leaks.rules import LEAKED_CALL, MARKDOWN_ESCAPE, UNMARKED_CALL
-from repair.leaks.source import Body, Overrun, Source, Written, put, skip, unescaped
-from repair.leaks.tagged import tagged
+from repair.dialects import envelopes, pythonic
+from repair.dialects.elements import elements
+from repair.dialects.openers import Opener
+from repair.dialects.patterns import markup
+from repair.dialects.payloads import closed_again, payload
+from repair.dialects.rules import LEAKED_CALL, MARKDOWN_ESCAPE, UNMARKED_CALL
+from repair.dialects.source import Body, Overrun, Source, Written, put, skip, unescaped
+from repair.dialects.tagged import tagged
+from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document, read
 from repair.refusals import AMBIGUOUS, SYNTAX
-from repair.rules.rename import is_known
 from repair.schema.tool import Tool
 from repair.values import Json, Sources
 

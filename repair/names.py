@@ -1,7 +1,7 @@
-"""Which declared tool a name stands for. A typo is never corrected."""
+"""Which declared tool a name stands for, and which keys mean the same. No typo is corrected."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Set
 
 from rapidfuzz import fuzz, process
 
@@ -19,6 +19,19 @@ _ONLY_TOKENS = re.compile(
 _PREFIXED = re.compile(r"functions[._:/](.+?)([:_]\d+)?", re.IGNORECASE | re.DOTALL)
 _SERVER_END = re.compile(r"(?<=[^_])__")
 _MAX_NAME = 512
+# Folded names. Within a group, each stands for any other.
+_SYNONYMS = (
+    ("path", "filepath", "pathname", "file", "filename"),
+    ("content", "contents", "filecontent", "filecontents", "filetext"),
+    ("command", "cmd"),
+    ("query", "q"),
+    ("directory", "dir", "dirpath", "directorypath"),
+    ("oldstring", "oldstr", "oldtext"),
+    ("newstring", "newstr", "newtext"),
+)
+ALIASES: dict[str, tuple[str, ...]] = {name: group for group in _SYNONYMS for name in group}
+ALIASES |= {"text": ("content", "contents"), "body": ("content", "contents")}
+ALIASES |= {"dir": (*ALIASES["dir"], "path")}
 
 
 def split(name: str) -> tuple[str, str]:
@@ -46,6 +59,12 @@ def resolve(name: str, declared: Collection[str]) -> str | None:
         or [tool for tool in declared if not folded.isdisjoint(_unprefixed(tool))]
     )
     return fits[0] if len(fits) == 1 else None
+
+
+def is_known(key: str, properties: Set[str]) -> bool:
+    """Whether `key` is one of the folded `properties`, or an alias of one."""
+    folded = fold(key)
+    return folded in properties or not properties.isdisjoint(ALIASES.get(folded, ()))
 
 
 def unknown(name: str, declared: Collection[str]) -> Refusal:

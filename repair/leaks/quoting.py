@@ -9,19 +9,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from repair import tokens
-from repair.leaks.templates import branches
+from repair.dialects.templates import branches
+from repair.tokens import QUOTATIONS
 
-_ELEMENTS = ("pre", "code", "samp", "kbd", "blockquote", "q", "table", "textarea", "script")
-_IMPROVISED = ("example", "examples", "quote")
-# What opens a quotation, and what closes it.
-QUOTATIONS = {
-    **{f"<{name}{after}": f"</{name}>" for name in (*_ELEMENTS, *_IMPROVISED) for after in "> "},
-    **{f"{opener[:-1]} ": closer for opener, closer in tokens.RESULTS.items() if "_" in opener},
-    **tokens.RESULTS,
-    "<!--": "-->",
-    "<![CDATA[": "]]>",
-    '"""': '"""',
-}
 _THOUGHTS = tokens.THOUGHTS | tokens.CHANNELS
 _TAGS = {*QUOTATIONS, *QUOTATIONS.values(), *_THOUGHTS, *tokens.THOUGHT_ENDS}
 _INLINE = re.compile("|".join(["``*", r"\\`", *branches(_TAGS)]))

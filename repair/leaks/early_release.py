@@ -7,11 +7,11 @@ import re
 from dataclasses import replace
 
 from repair import tokens
-from repair.leaks.attempts import Judge, prose_follows_fence
-from repair.leaks.openers import Opener
-from repair.leaks.source import Overrun, skip
-from repair.leaks.structure import Structure
-from repair.leaks.verdicts import Attempt, Passage, Role
+from repair.dialects.openers import Opener
+from repair.dialects.source import Overrun, skip
+from repair.leaks.position import Judge, prose_follows_fence
+from repair.leaks.quoting import Structure
+from repair.leaks.segments import Attempt, Passage, Role
 
 # How far after an opener the answer may lie.
 HORIZON = 1 << 15

@@ -8,13 +8,12 @@ from typing import Literal, NamedTuple, get_args
 
 import regex
 
-from repair import tokens
-from repair.leaks.envelopes import may_begin_envelope
-from repair.leaks.formats import Format
-from repair.leaks.markup import Markup, closer_of
-from repair.leaks.source import unescaped
-from repair.leaks.templates import either
-from repair.rules import names
+from repair import names, tokens
+from repair.dialects.envelopes import may_begin_envelope
+from repair.dialects.formats import Format
+from repair.dialects.patterns import Markup, closer_of
+from repair.dialects.source import unescaped
+from repair.dialects.templates import either
 from repair.schema.tool import Tool
 
 Grammar = Literal[

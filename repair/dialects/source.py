@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from repair import names
 from repair.coaching import quoted
-from repair.leaks.markup import Markup
+from repair.dialects.patterns import Markup
 from repair.outcome import Ending, Refusal
 from repair.reading.document import Document
 from repair.refusals import CUT_OFF, DUPLICATE_KEY
-from repair.rules import names
 from repair.schema.tool import Tool
 from repair.values import Json, same
 

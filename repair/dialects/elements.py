@@ -3,10 +3,10 @@
 import re
 
 from repair import tokens
-from repair.leaks.openers import Opener
-from repair.leaks.source import Body, Overrun, Source, cut_off, put
-from repair.leaks.tagged import Field, document_of, unclear
-from repair.leaks.templates import either
+from repair.dialects.openers import Opener
+from repair.dialects.source import Body, Overrun, Source, cut_off, put
+from repair.dialects.tagged import Field, document_of, unclear
+from repair.dialects.templates import either
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
 from repair.refusals import TOO_LARGE

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from repair import tokens
-from repair.leaks.source import unescaped
-from repair.leaks.structure import QUOTATIONS
-from repair.leaks.templates import branches, either
+from repair.dialects.source import unescaped
+from repair.dialects.templates import branches, either
 from repair.schema.tool import Tool
+from repair.tokens import QUOTATIONS
 
 _MAX_SUSPECTS = 16
 _MAX_GROWING = 4

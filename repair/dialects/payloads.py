@@ -4,16 +4,15 @@ import re
 from collections.abc import Callable
 
 from repair import tokens
-from repair.leaks.envelopes import ENVELOPE_KEYS, name_in
-from repair.leaks.openers import Opener
-from repair.leaks.source import Body, Overrun, Source, skip
+from repair.dialects.envelopes import ENVELOPE_KEYS, name_in
+from repair.dialects.openers import Opener
+from repair.dialects.source import Body, Overrun, Source, skip
+from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size, read
-from repair.reading.leniencies import CLOSING_BRACE, INNER_QUOTES
+from repair.reading.leniencies import CLOSING_BRACE, INNER_QUOTES, STRING_DELIMITER_ID
 from repair.reading.reader import Reader
 from repair.refusals import CUT_OFF, SYNTAX
-from repair.rules.markup import string_delimiter
-from repair.rules.rename import is_known
 from repair.schema.tool import Tool
 from repair.values import Sources
 
@@ -37,7 +36,7 @@ def payload(source: Source, opener: Opener) -> Body:
         if refusal.fault.reason not in (SYNTAX.id, CUT_OFF.id):
             raise
         document, end = _to_the_closer(source, opener, known)
-    if document.rules.keys() & {CLOSING_BRACE.id, INNER_QUOTES.id, string_delimiter.id}:
+    if document.rules.keys() & {CLOSING_BRACE.id, INNER_QUOTES.id, STRING_DELIMITER_ID}:
         # Its strings were not escaped, so its end may have been a part of one.
         overrun = Overrun(r"""\{\s*+["']?[\w\-]++["']?\s*+:""", _STRING_AND_OBJECT_END)
         return Body(document, end, (overrun, closed_again(source, opener)))

@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 
-from proxy.turn import schemas
+from proxy.turn.request import schemas
 from tests.backend import SEVEN, TIMER, answer, calls, fails, says
 from tests.clients import ERRORS
 from tests.suite import tool

@@ -18,7 +18,7 @@ from yarl import URL
 from proxy.cli.agents import AGENTS
 from proxy.cli.agents.launch import Session
 from proxy.cli.options import BadInput
-from proxy.turn.clients import BY_NAME
+from proxy.turn.known.clients import BY_NAME
 from tests import fake_agent
 from tests.backend import calls, says
 from tests.test_commands import run

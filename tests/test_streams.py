@@ -17,7 +17,7 @@ from proxy.model.verdict import Deliver
 from proxy.server.inspection import Inspector
 from proxy.server.pipeline import Rewriter
 from proxy.telemetry.recorder import Telemetry
-from proxy.turn.turn import settle
+from proxy.turn.settle import settle
 from proxy.wire import protocol_at
 from tests import wire
 from tests.backend import SEVEN, TIMER, answer, calls, fails, says, streams

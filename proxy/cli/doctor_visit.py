@@ -15,7 +15,7 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import shown
 from proxy.model.verdict import Verdict
 from proxy.server import offline
-from proxy.server.knowledge import listed_servers
+from proxy.server.backend_state import listed_servers
 from proxy.server.offline import Offline, Server
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery, Listing

@@ -14,7 +14,7 @@ from yarl import URL
 from proxy.config.environment import upstream_url
 from proxy.model import rules  # noqa: F401  (`disable` takes the proxy's rules too)
 from proxy.model.profile import OnFailure, Peek, Profile, Profiles
-from proxy.turn.clients import BY_NAME as CLIENTS
+from proxy.turn.known.clients import BY_NAME as CLIENTS
 from repair import Posture, ToolRepair
 from repair.internal import RULES, FieldRepair, UnknownKeys
 

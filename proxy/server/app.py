@@ -16,14 +16,14 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
 from proxy.server import offload, own_routes
 from proxy.server.access import Access
+from proxy.server.backend_state import Knowledge
 from proxy.server.body import Body, is_readable, read_body, upload
+from proxy.server.errors import error_response, passed_on
 from proxy.server.exchange import Exchange
 from proxy.server.forwarder import Services
 from proxy.server.inspection import Inspector, Relay, routed
-from proxy.server.knowledge import Knowledge
 from proxy.server.memory import release_when_quiet
 from proxy.server.model_list import list_models
-from proxy.server.responses import error_response, passed_on
 from proxy.telemetry.recorder import Telemetry
 from proxy.upstream import backends
 from proxy.upstream.headers import REWRITTEN, end_to_end, without_credentials

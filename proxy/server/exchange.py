@@ -17,13 +17,13 @@ from proxy.model.settings import MAX_HELD_BYTES
 from proxy.model.verdict import Deliver, Fail, Settled
 from proxy.server import offload
 from proxy.server.client_stream import ClientStream
+from proxy.server.errors import OUTCOME, error_response, passed_on
 from proxy.server.forwarder import Forwarder, Sent, Services
 from proxy.server.inspection import Plan
 from proxy.server.pipeline import Rewriter, read_plain, read_stream
 from proxy.server.relay import pump
-from proxy.server.responses import OUTCOME, error_response, passed_on
-from proxy.turn.reask import Asking
-from proxy.turn.turn import is_the_backends_own, settle
+from proxy.turn.recover.reask import Asking
+from proxy.turn.settle import is_the_backends_own, settle
 from proxy.upstream.backends import FAILURES, salvage
 from proxy.upstream.headers import REWRITTEN, end_to_end
 

@@ -14,12 +14,12 @@ from proxy.model.edits import BuildOn, Edit, Peek
 from proxy.model.errors import ApiError
 from proxy.model.reply import Answer, Reply
 from proxy.server import offload
+from proxy.server.backend_state import Knowledge
 from proxy.server.inspection import Plan
-from proxy.server.knowledge import Knowledge
 from proxy.telemetry.recorder import Telemetry
-from proxy.turn import outbound, prompt_cut
-from proxy.turn.outbound import Lessons
-from proxy.turn.servers import is_parser_error
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.request import outbound, prompt_cut
+from proxy.turn.request.outbound import Lessons
 from proxy.upstream.backends import Backends
 from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire import rawjson

@@ -8,12 +8,12 @@ from proxy.model.calls import Offer
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
 from proxy.telemetry.recorder import Telemetry
-from proxy.turn import clients
-from proxy.turn.clients import Client
-from proxy.turn.history import mended_arguments
-from proxy.turn.offers import Offers, offer_of
-from proxy.turn.servers import Server
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known import clients
+from proxy.turn.known.clients import Client
+from proxy.turn.known.servers import Server
+from proxy.turn.request.allowed_tools import Offers, offer_of
+from proxy.turn.request.earlier_calls import mended_arguments
 from proxy.wire import rawjson
 from proxy.wire.editor import Editor, model_in, with_model
 from proxy.wire.protocol import Protocol

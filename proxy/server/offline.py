@@ -9,15 +9,15 @@ from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.verdict import Verdict
 from proxy.server.pipeline import read_plain, read_stream
-from proxy.turn.clients import BY_NAME, UNKNOWN
-from proxy.turn.holder import Holder
-from proxy.turn.mends import mends_for
-from proxy.turn.offers import offer_of
-from proxy.turn.prompt_cut import ADVICE as CONTEXT_ADVICE
-from proxy.turn.schemas import unsound_places
-from proxy.turn.servers import Server, usual_among
-from proxy.turn.terms import Terms
-from proxy.turn.turn import is_the_backends_own, verdicts_on
+from proxy.turn.context import Terms
+from proxy.turn.known.clients import BY_NAME, UNKNOWN
+from proxy.turn.known.servers import Server, usual_among
+from proxy.turn.reply.holder import Holder
+from proxy.turn.request.allowed_tools import offer_of
+from proxy.turn.request.mends import mends_for
+from proxy.turn.request.prompt_cut import ADVICE as CONTEXT_ADVICE
+from proxy.turn.request.schemas import unsound_places
+from proxy.turn.settle import is_the_backends_own, verdicts_on
 from proxy.wire.decoder import error_in_body
 from proxy.wire.editor import Editor
 from proxy.wire.protocol import Protocol

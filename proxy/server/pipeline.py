@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from proxy.model.edits import Edit
 from proxy.model.reply import Answer
-from proxy.turn.holder import Holder
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.reply.holder import Holder
 from proxy.wire import rawjson
 from proxy.wire.protocol import Protocol
 

@@ -18,8 +18,8 @@ from proxy.model.events import (
     Usage,
 )
 from proxy.wire import rawjson
+from proxy.wire.chat.finish_reasons import finish_of
 from proxy.wire.chat.token_ids import TokenIds
-from proxy.wire.chat.words import finish_of
 from proxy.wire.decoder import Decoder, Piece, tokens_in
 from repair.internal import Json
 

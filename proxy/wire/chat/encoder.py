@@ -7,8 +7,8 @@ from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought, Usage
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
+from proxy.wire.chat.finish_reasons import REASONS, finish_of
 from proxy.wire.chat.token_ids import TokenIds
-from proxy.wire.chat.words import REASONS, finish_of
 from proxy.wire.encoder import Encoder, delivered_text
 from proxy.wire.framing import sse
 from proxy.wire.rawjson import without

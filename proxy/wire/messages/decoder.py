@@ -19,7 +19,7 @@ from proxy.model.events import (
 )
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece
-from proxy.wire.messages.words import finish_of
+from proxy.wire.messages.finish_reasons import finish_of
 from repair.internal import Json
 
 _KEYS = {Text: "text", Thought: "thinking", CallDelta: "partial_json"}

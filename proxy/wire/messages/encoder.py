@@ -8,7 +8,7 @@ from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
 from proxy.wire.encoder import Encoder, spread
 from proxy.wire.framing import sse
-from proxy.wire.messages.words import REASONS, finish_of
+from proxy.wire.messages.finish_reasons import REASONS, finish_of
 from repair.internal import Json
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from msgspec import Raw
 
 from proxy.model.calls import Offer, Tool
-from proxy.turn.clients import Client
+from proxy.turn.known.clients import Client
 from repair import Toolset
 from repair.internal import Json
 

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from proxy.model.edits import CountTokens, Edit, OnlyTools, Peek
 from proxy.model.errors import BackendError
 from proxy.model.request import PeekWay
-from proxy.turn.mends import INLINE_REFS, MENDS, Mend, may_mend, mends_for
-from proxy.turn.servers import Server
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.servers import Server
+from proxy.turn.request.mends import INLINE_REFS, MENDS, Mend, may_mend, mends_for
 
 Extra = Peek | CountTokens
 _ABOUT_AN_EXTRA = re.compile(

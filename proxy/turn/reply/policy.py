@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.verdict import Forbidden, Judged, Verdict
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
 from proxy.turn.wording import forbidden, names, refusal
 from repair import Unrepairable
 

@@ -9,9 +9,9 @@ import repair
 from proxy.model import rules
 from proxy.model.calls import Call, Tool
 from proxy.model.verdict import Judged
-from proxy.turn.clients import is_named_as_a_tool
-from proxy.turn.containment import contained
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.clients import is_named_as_a_tool
+from proxy.turn.reply.rule_errors import contained
 from proxy.turn.wording import refusal
 from repair import Clean, Ending, Hint, Outcome, Repaired, Toolset, Unrepairable
 from repair.internal import MAX_CALLS, RULES, Json, Leak, Rule

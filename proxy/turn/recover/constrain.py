@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from proxy.model import rules
 from proxy.model.edits import Constrain, Edit, Force, Note
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn.checks import check_call
-from proxy.turn.forms import coaching
-from proxy.turn.servers import Forcing
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.servers import Forcing
+from proxy.turn.recover.forms import coaching
+from proxy.turn.reply.checks import check_call
 from proxy.turn.wording import names
 from repair import Unrepairable
 from repair.internal import Json, faulty_schema

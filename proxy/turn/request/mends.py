@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 from proxy.model import rules
 from proxy.model.edits import Edit, Reshape, Schemas
 from proxy.model.errors import BackendError
-from proxy.turn import schemas
-from proxy.turn.prompted import tools_as_text
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.request import schemas
+from proxy.turn.request.prompted import tools_as_text
 from repair import Toolset
 from repair.internal import Json, Rule
 

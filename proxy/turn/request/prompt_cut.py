@@ -1,7 +1,7 @@
 """Telling from a reply's usage that the server has cut the prompt."""
 
 from proxy.model.reply import Answer
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
 
 # Prose has some 4 characters to a token, and code fewer. Ollama cuts to about half its context.
 _IMPLAUSIBLE_CHARS_A_TOKEN = 7

@@ -4,7 +4,7 @@ import json
 
 from proxy.model.calls import Call
 from proxy.model.edits import ToolsAsText
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
 from repair.internal import strict_object
 
 _INSTRUCTIONS = """\

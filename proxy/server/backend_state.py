@@ -14,9 +14,9 @@ from yarl import URL
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
-from proxy.turn import servers
-from proxy.turn.outbound import Lessons
-from proxy.turn.servers import UNKNOWN, Server
+from proxy.turn.known import servers
+from proxy.turn.known.servers import UNKNOWN, Server
+from proxy.turn.request.outbound import Lessons
 from proxy.upstream.backends import Backends
 from proxy.wire import rawjson
 

@@ -7,9 +7,9 @@ from proxy.model.calls import Offer
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.request import Message, Request
-from proxy.turn import clients, servers
-from proxy.turn.clients import Client
-from proxy.turn.servers import Server
+from proxy.turn.known import clients, servers
+from proxy.turn.known.clients import Client
+from proxy.turn.known.servers import Server
 from repair import Call
 from repair.internal import History, Rule, Scanner
 

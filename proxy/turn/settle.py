@@ -9,13 +9,13 @@ from proxy.model.events import Usage
 from proxy.model.hints import hints_of, rule_hints
 from proxy.model.reply import Answer
 from proxy.model.verdict import Deliver, Ending, RelayError, Settled, TurnOutcome, Verdict
-from proxy.turn.delivery import delivery_of, is_changed
-from proxy.turn.give_up import GIVE_UP, Impasse
-from proxy.turn.judge import judge
-from proxy.turn.policy import permitted
-from proxy.turn.reask import Asking, Reasker, Retried, may_reask
-from proxy.turn.servers import is_parser_error
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.recover.give_up import GIVE_UP, Impasse
+from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
+from proxy.turn.reply.delivery import delivery_of, is_changed
+from proxy.turn.reply.judge import judge
+from proxy.turn.reply.policy import permitted
 from repair.internal import Json
 
 _NOT_RETRIED = Retried()

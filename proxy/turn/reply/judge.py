@@ -8,12 +8,12 @@ from proxy.model import rules
 from proxy.model.events import Finish
 from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn import raw_text, swallowed
-from proxy.turn.checks import check_all, refused
-from proxy.turn.containment import contained
-from proxy.turn.repeats import without_repeats
-from proxy.turn.servers import is_parser_error
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.reply import raw_text, swallowed
+from proxy.turn.reply.checks import check_all, refused
+from proxy.turn.reply.repeats import without_repeats
+from proxy.turn.reply.rule_errors import contained
 from proxy.turn.wording import names, refusal
 from repair import Ending
 from repair.internal import MAX_CALLS, RULES, Findings, Leak, Rule, ending_calls

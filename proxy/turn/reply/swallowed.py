@@ -4,8 +4,8 @@ from proxy.model import rules
 from proxy.model.events import Finish
 from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Verdict
-from proxy.turn.servers import is_parser_error
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.servers import is_parser_error
 
 # An end token and an empty think block cost a few tokens. The shortest call costs more.
 _SHORTEST_CALL_TOKENS = 8

@@ -13,10 +13,10 @@ from proxy.model.events import Finish
 from proxy.model.reply import Answer
 from proxy.model.request import Message
 from proxy.model.verdict import Deliver, Delivery, Ending, Fail, Forbidden, RelayError, Verdict
-from proxy.turn import clients
-from proxy.turn.delivery import delivery
-from proxy.turn.servers import is_parser_error
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known import clients
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.reply.delivery import delivery
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
 from repair.internal import MARK

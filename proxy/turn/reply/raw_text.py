@@ -10,11 +10,11 @@ from proxy.model import rules
 from proxy.model.calls import Call
 from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn import servers
-from proxy.turn.checks import check_all
-from proxy.turn.containment import contained
-from proxy.turn.repeats import without_repeats
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known import servers
+from proxy.turn.reply.checks import check_all
+from proxy.turn.reply.repeats import without_repeats
+from proxy.turn.reply.rule_errors import contained
 from repair import Ending, Unrepairable
 from repair.internal import Findings, Json, same, strict_object
 

@@ -10,12 +10,13 @@ from proxy.model.edits import Edit, Unstreamed
 from proxy.model.events import Finish
 from proxy.model.reply import Answer
 from proxy.model.verdict import Reask, Verdict
-from proxy.turn import forms, outbound
-from proxy.turn.constrain import Narrowing, narrowing_of
-from proxy.turn.judge import judge
-from proxy.turn.policy import permitted
-from proxy.turn.servers import is_parser_error
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.recover import forms
+from proxy.turn.recover.constrain import Narrowing, narrowing_of
+from proxy.turn.reply.judge import judge
+from proxy.turn.reply.policy import permitted
+from proxy.turn.request import outbound
 from repair.internal import MARK
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from proxy.model import rules
 from proxy.model.calls import Call
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
 from repair.internal import same, strict_object
 
 

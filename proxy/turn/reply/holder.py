@@ -27,8 +27,8 @@ from proxy.model.events import (
 )
 from proxy.model.reply import Answer, Reply
 from proxy.model.settings import MAX_HELD_BYTES, MIB
-from proxy.turn.assembler import Assembler
-from proxy.turn.terms import Terms
+from proxy.turn.context import Terms
+from proxy.turn.reply.assembler import Assembler
 from repair.internal import MAX_CALLS, Rule, Scanner
 
 # Text that has gone out is kept only as context for a re-ask, and reasoning for a call at its end.

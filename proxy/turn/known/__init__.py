@@ -1,0 +1,1 @@
+"""The tables of known clients and servers."""

@@ -1,0 +1,1 @@
+"""After a fault: ask again, and then give up."""

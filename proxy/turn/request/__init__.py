@@ -1,0 +1,1 @@
+"""On the way to the server: the tools on offer, and the mends."""

@@ -15,15 +15,15 @@ from repair.rules import tool_specific, types
 from repair.schema import limits
 from repair.schema.describe import describe
 from repair.schema.shape import Shape
-from repair.site import NO, Attempt, Object, ObjectStep, Site, Walk
+from repair.site import NO, Candidate, Descent, Object, ObjectStep, Site
 from repair.values import Json, count_values, kind_of, same
 
 
 def every_object(draft: Draft, steps: Sequence[ObjectStep]) -> Draft:
     values = sum(map(count_values, draft.objects))
     draft.schema.check_affordable(values)
-    walk = Walk(steps, limits.BRANCH_TRIALS + limits.BRANCH_TRIALS_PER_VALUE * values)
-    root = Site(draft, walk, draft.notes, draft.schema.root)
+    descent = Descent(steps, limits.BRANCH_TRIALS + limits.BRANCH_TRIALS_PER_VALUE * values)
+    root = Site(draft, descent, draft.notes, draft.schema.root)
     return replace(draft, objects=tuple(conform(each, root) for each in draft.objects))
 
 
@@ -52,7 +52,7 @@ def each_member(value: Object, site: Site) -> Object:
 
 
 def _object(value: Object, site: Site) -> Object:
-    for step in site.walk.object_steps:
+    for step in site.descent.object_steps:
         value = step(value, site)
     return value
 
@@ -74,12 +74,12 @@ def _retype(value: Json, site: Site) -> Json:
     return _choose(attempts, value, site)
 
 
-def _try_reading(rule: Rule, value: Json, reading: Json, site: Site) -> Attempt | None:
+def _try_reading(rule: Rule, value: Json, reading: Json, site: Site) -> Candidate | None:
     """None if the reading does not fit, and its faults would not help the model either."""
     trial = site.trial(site.shape)
     trial.notes.hint(rule, site.path)
     if rule is types.item_to_list:
-        wrapping = site.walk.being_wrapped
+        wrapping = site.descent.being_wrapped
         if id(value) in wrapping:
             return None  # a lone item is not a list of lists
         wrapping.add(id(value))
@@ -96,7 +96,7 @@ def _try_reading(rule: Rule, value: Json, reading: Json, site: Site) -> Attempt 
 
 def _union(value: Json, site: Site) -> Json:
     branches = site.shape.branches
-    site.walk.spend(sum(len(branch.nodes) for branch in branches))
+    site.descent.spend(sum(len(branch.nodes) for branch in branches))
     if fitting := [branch for branch in branches if branch.accepts(value)]:
         # Valid as sent: it changes only if every branch that it fits says the same.
         attempts = [_try_branch(value, branch, site) for branch in fitting]
@@ -112,8 +112,8 @@ def _union(value: Json, site: Site) -> Json:
     return _choose(attempts, value, site)
 
 
-def _try_branch(value: Json, branch: Shape, site: Site) -> Attempt:
-    known = site.walk.attempts
+def _try_branch(value: Json, branch: Shape, site: Site) -> Candidate:
+    known = site.descent.attempts
     if (id(value), branch) in known:
         return known[id(value), branch][1]
     trial = site.trial(branch)
@@ -123,7 +123,7 @@ def _try_branch(value: Json, branch: Shape, site: Site) -> Attempt:
     return attempt
 
 
-def _choose(attempts: list[Attempt], value: Json, site: Site) -> Json:
+def _choose(attempts: list[Candidate], value: Json, site: Site) -> Json:
     """Take the one reading that fits, or note the fault of the nearest."""
     fits = [(reading, notes) for reading, notes in attempts if not notes.fault_count]
     if plain := [fit for fit in fits if not _wraps_one_of(fit[0], fits)]:
@@ -139,13 +139,13 @@ def _choose(attempts: list[Attempt], value: Json, site: Site) -> Json:
     return value
 
 
-def _wraps_one_of(reading: Json, attempts: list[Attempt]) -> bool:
+def _wraps_one_of(reading: Json, attempts: list[Candidate]) -> bool:
     """5 and [5] are one reading, and the plainer one is meant."""
     lone = isinstance(reading, list) and len(reading) == 1
     return lone and any(same(reading[0], other) for other, _ in attempts)
 
 
-def _unquotes(attempt: Attempt) -> bool:
+def _unquotes(attempt: Candidate) -> bool:
     """Whether a string became the number, literal or container that it spells."""
     changes = attempt[1].changes
     return bool(changes) and changes[0].rule in types.UNQUOTING

@@ -7,7 +7,7 @@ from repair.leaks.scanner import Scanner, ending_calls
 from repair.narrowing import faulty_schema
 from repair.posture import FieldRepair, UnknownKeys
 from repair.registry import RULES, Rule, declare
-from repair.values import MAX_CALLS, Json, safe_name, same, show_path, strict_object
+from repair.values import MAX_CALLS, Json, Path, safe_name, same, show_path, strict_object
 
 __all__ = [
     "MARK",
@@ -18,6 +18,7 @@ __all__ = [
     "History",
     "Json",
     "Leak",
+    "Path",
     "Rule",
     "Scanner",
     "UnknownKeys",

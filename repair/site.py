@@ -14,19 +14,19 @@ from repair.values import Json, Path
 Object: TypeAlias = dict[str, Json]
 ObjectStep: TypeAlias = Callable[[Object, "Site"], Object]
 # One reading of a value, and what it took to reach it.
-Attempt: TypeAlias = tuple[Json, Notes]
+Candidate: TypeAlias = tuple[Json, Notes]
 # What a rule returns for a value that it has no reading of. None would be JSON's null.
 NO = object()
 
 
 @dataclass(slots=True)
-class Walk:
+class Descent:
     """What one descent through the arguments remembers. Values are keyed by their identity."""
 
     object_steps: Sequence[ObjectStep] = ()
     trials_left: int = 0
     # Without this, nested unions would take time exponential in their depth.
-    attempts: dict[tuple[int, Shape], tuple[Json, Attempt]] = field(default_factory=dict)
+    attempts: dict[tuple[int, Shape], tuple[Json, Candidate]] = field(default_factory=dict)
     being_wrapped: set[int] = field(default_factory=set)
 
     def spend(self, trials: int) -> None:
@@ -40,22 +40,22 @@ class Site:
     """`shape` is what the schema asks here, and `parent` what it asks of the container."""
 
     draft: Draft
-    walk: Walk
+    descent: Descent
     notes: Notes
     shape: Shape
     path: Path = ()
     parent: Shape | None = None
 
     def child(self, key: str | int, shape: Shape) -> "Site":
-        return Site(self.draft, self.walk, self.notes, shape, (*self.path, key), self.shape)
+        return Site(self.draft, self.descent, self.notes, shape, (*self.path, key), self.shape)
 
     def trial(self, shape: Shape) -> "Site":
         """The same place with notes of its own, for a reading that may be discarded."""
-        return Site(self.draft, self.walk, Notes(), shape, self.path, self.parent)
+        return Site(self.draft, self.descent, Notes(), shape, self.path, self.parent)
 
 
 @dataclass(frozen=True, slots=True)
-class Edit:
+class Rewrite:
     """An object after a rule, and the paths within it that changed.
 
     `helpers` are other rules that the edit needed, each with its path.
@@ -66,7 +66,7 @@ class Edit:
     helpers: Sequence[tuple[Rule, Path]] = ()
 
 
-class Edits(Family[Callable[[Object, Site], Edit | None]]):
+class Rewrites(Family[Callable[[Object, Site], Rewrite | None]]):
     """Rules that edit an object. The family is itself a step, which applies each in turn."""
 
     def __call__(self, value: Object, site: Site) -> Object:

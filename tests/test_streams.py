@@ -36,12 +36,12 @@ def play(path, fields, pieces):
     """What goes out after each piece, and last what goes out at the end."""
     inspector, profiles = Inspector(Telemetry(Settings())), Profiles(Profile(retries=0))
     plan = inspector.inspect(protocol_at(path), json.dumps(fields).encode(), "", profiles)
-    rewriter = Rewriter(plan.protocol, plan.terms)
+    rewriter = Rewriter(plan.protocol, plan.context)
     out = [rewriter.feed(piece if isinstance(piece, bytes) else piece.encode()) for piece in pieces]
     rest, encoder = rewriter.end(), rewriter.encoder
     with pytest.raises(StopIteration) as stop:
-        next(settle(plan.terms, rewriter.holder.answer()))
-    ending = stop.value.value.ending
+        next(settle(plan.context, rewriter.holder.answer()))
+    ending = stop.value.value.conclusion
     last = encoder.close(ending) if isinstance(ending, Deliver) else encoder.fail(ending.error)
     return [*out, rest + last]
 

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from bench.processes import free_port
-from proxy.cli.trial.reply import Call, Reply
+from proxy.cli.trial.reply import TrialCall, TrialReply
 from proxy.cli.trial.tasks import TASKS
 from proxy.config.profile_parser import parse
 from tests.backend import calls, fails, reset, says
@@ -22,7 +22,7 @@ BY_NAME = {task.name: task for task in TASKS}
 
 
 def call(name, **arguments):
-    return Call(name, json.dumps(arguments))
+    return TrialCall(name, json.dumps(arguments))
 
 
 def edit(path, *pairs):
@@ -57,8 +57,10 @@ def close(number, notify):
 def grade(name, answer):
     """An answer is words, a call, or a list of calls."""
     if isinstance(answer, str):
-        return BY_NAME[name].grade(Reply(text=answer))
-    return BY_NAME[name].grade(Reply(calls=tuple(answer if isinstance(answer, list) else [answer])))
+        return BY_NAME[name].grade(TrialReply(text=answer))
+    return BY_NAME[name].grade(
+        TrialReply(calls=tuple(answer if isinstance(answer, list) else [answer]))
+    )
 
 
 # For each task, a right answer and a near miss.
@@ -145,7 +147,7 @@ def test_a_right_answer_is_right_a_near_miss_wrong_and_silence_lost(name):
         ("shell-next", [bash("kill 4172")] * 2, "wrong"),
         ("shell-next", bash("kill '4172"), "wrong"),
         ("shell-next", call("shell", command="kill 4172"), "invalid"),
-        ("shell-next", Call("bash", {"command": "kill 4172"}), "invalid"),
+        ("shell-next", TrialCall("bash", {"command": "kill 4172"}), "invalid"),
         ("shell-timeout", bash("make test"), "wrong"),
         ("missing-number", "It is closed. Anything else?", "lost"),
         ("missing-number", "<think>I need the number", "lost"),

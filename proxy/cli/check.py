@@ -6,7 +6,7 @@ import click
 
 from proxy.cli import display, options, saved
 from proxy.cli.options import BadInput
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish
 from proxy.model.hints import call_hints, reply_hints
@@ -126,11 +126,11 @@ def _judge_response(
 
 def _judge_call(call: Json, fields: dict[str, Json], profile: Profile) -> tuple[Verdict, ...]:
     offline = _offline(CHAT, {"tools": fields["tools"]}, profile)
-    tools = list(offline.terms.offer.tools)
+    tools = list(offline.context.allowed.tools)
     if call["name"] is None and len(tools) != 1:
         raise BadInput(f"say which tool was called, with --name: {', '.join(tools)}")
     name = tools[0] if call["name"] is None else str(call["name"])
-    said = call["arguments"] if call.get("leaked") else Call("", name, call["arguments"])
+    said = call["arguments"] if call.get("leaked") else ToolCall("", name, call["arguments"])
     return offline.call(said, _FINISHES.get(call.get("ending"), Finish.STOP)) or ()
 
 

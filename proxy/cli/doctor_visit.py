@@ -8,7 +8,7 @@ from typing import Literal
 from multidict import CIMultiDict
 from rapidfuzz import process as fuzzy
 
-from proxy.model.calls import Tool
+from proxy.model.calls import DeclaredTool
 from proxy.model.errors import ApiError
 from proxy.model.hints import hints_of
 from proxy.model.profile import Profile, Profiles
@@ -70,7 +70,7 @@ def on_the_profile(profiles: Profiles, model: str) -> Iterator[Finding]:
     yield Finding("posture", "ok" if profile.repair and not profile.observe else "warn", values)
 
 
-def on_the_schemas(tools: Sequence[Tool]) -> Iterator[Finding]:
+def on_the_schemas(tools: Sequence[DeclaredTool]) -> Iterator[Finding]:
     faults = offline.unsound_schemas(tools)
     for fault in faults:
         fix = "Correct it. A server that rejects it is offered a plainer schema."

@@ -13,7 +13,7 @@ from yarl import URL
 
 from proxy.config.environment import upstream_url
 from proxy.model import rules  # noqa: F401  (`disable` takes the proxy's rules too)
-from proxy.model.profile import OnFailure, Peek, Profile, Profiles
+from proxy.model.profile import OnFailure, PeekSetting, Profile, Profiles
 from proxy.turn.known.clients import BY_NAME as CLIENTS
 from repair import Posture, ToolRepair
 from repair.internal import RULES, FieldRepair, UnknownKeys
@@ -178,7 +178,9 @@ def _retries(node: yaml.Node) -> int:
 
 def _peek(node: yaml.Node) -> str:
     switch = _BOOLEANS.get(_text(node).lower())
-    return _one_of(node, get_args(Peek)) if switch is None else "always" if switch else "never"
+    return (
+        _one_of(node, get_args(PeekSetting)) if switch is None else "always" if switch else "never"
+    )
 
 
 def _disabled(node: yaml.Node) -> frozenset[str]:

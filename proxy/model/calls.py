@@ -13,7 +13,7 @@ from repair.internal import Json
 ToolKind = Literal["function", "custom", "opaque"]
 
 
-class Tool(Struct, frozen=True):
+class DeclaredTool(Struct, frozen=True):
     """`definition` is that of an OpenAI function, whatever the protocol."""
 
     name: str
@@ -26,16 +26,16 @@ class Tool(Struct, frozen=True):
         return full_name(self.namespace, self.name)
 
 
-class Offer(Struct, frozen=True):
+class AllowedTools(Struct, frozen=True):
     """The tools that the model may call, by their full names, and those that it may not."""
 
     toolset: Toolset
-    tools: Mapping[str, Tool]
+    tools: Mapping[str, DeclaredTool]
     withheld: frozenset[str] = frozenset()
     has_references: bool = False  # some schema may have a `$ref`
 
 
-class Call(Struct, frozen=True):
+class ToolCall(Struct, frozen=True):
     """`source` is the backend's own object, so that fields we do not know survive."""
 
     id: str

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.request import PeekWay
 from repair.internal import Json
 
@@ -44,7 +44,7 @@ class Replay(Struct, frozen=True):
     """Add the model's own turn, and a result for each of its calls."""
 
     text: str
-    results: tuple[tuple[Call, str], ...]
+    results: tuple[tuple[ToolCall, str], ...]
 
 
 class Note(Struct, frozen=True):
@@ -77,7 +77,7 @@ class ToolsAsText(Struct, frozen=True):
     """Take the tools away, add `instructions`, and write earlier calls and results as text."""
 
     instructions: str
-    write_call: Callable[[Call], str]
+    write_call: Callable[[ToolCall], str]
     around_result: tuple[str, str]
 
 

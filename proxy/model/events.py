@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from proxy.model.calls import Call, ToolKind
+from proxy.model.calls import ToolCall, ToolKind
 from proxy.model.errors import ApiError, BackendError
 from repair.internal import Json, Rule
 
@@ -49,7 +49,7 @@ class Other(Struct, frozen=True, gc=False):
 
 class CallStart(Struct, frozen=True):
     index: int
-    call: Call
+    call: ToolCall
     choice: int = 0
 
 
@@ -70,7 +70,7 @@ class CallDone(Struct, frozen=True):
     """A whole call. Its arguments, if it has any, replace the deltas at its index."""
 
     index: int
-    call: Call
+    call: ToolCall
     choice: int = 0
 
 

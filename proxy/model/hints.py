@@ -11,37 +11,39 @@ from repair.internal import RULES, Rule, show_path
 _NAME = re.compile(r"[\w$@./:\-]{1,128}")
 
 
-class Row(TypedDict):
+class HintRow(TypedDict):
     tool: str
     rule: str
     path: str
     detail: str
 
 
-def row(tool: str, rule: Rule, path: str = "$") -> Row:
-    return Row(tool=tool, rule=rule.id, path=path, detail=rule.detail)
+def row(tool: str, rule: Rule, path: str = "$") -> HintRow:
+    return HintRow(tool=tool, rule=rule.id, path=path, detail=rule.detail)
 
 
-def call_hints(judged: Judged, tool: str = "") -> list[Row]:
+def call_hints(judged: Judged, tool: str = "") -> list[HintRow]:
     """`tool` stands in the rows in place of the call's own name."""
     outcome, tool = judged.outcome, tool or _name(judged)
     if isinstance(outcome, Unrepairable):
         rows = [row(tool, RULES[fault.reason], show_path(fault.path)) for fault in outcome.faults]
         return rows or [row(tool, RULES[outcome.reason])]
     hints = outcome.hints if isinstance(outcome, Repaired) else ()
-    return [Row(tool=tool, rule=hint.rule, path=hint.path, detail=hint.detail) for hint in hints]
+    return [
+        HintRow(tool=tool, rule=hint.rule, path=hint.path, detail=hint.detail) for hint in hints
+    ]
 
 
-def rule_hints(rules: Iterable[Rule]) -> list[Row]:
+def rule_hints(rules: Iterable[Rule]) -> list[HintRow]:
     return [row("", rule) for rule in rules]
 
 
-def reply_hints(verdict: Verdict) -> list[Row]:
+def reply_hints(verdict: Verdict) -> list[HintRow]:
     problems = [RULES[verdict.problem.reason]] if verdict.problem else []
     return rule_hints([*verdict.rules, *problems])
 
 
-def hints_of(verdict: Verdict) -> list[Row]:
+def hints_of(verdict: Verdict) -> list[HintRow]:
     return [*(hint for each in verdict.judged for hint in call_hints(each)), *reply_hints(verdict)]
 
 

@@ -14,7 +14,7 @@ from repair import Posture
 _USUAL_NAME_CHARS = 256
 DEFAULT_URL = URL(DEFAULT_UPSTREAM)
 OnFailure = Literal["auto", "tool", "message", "error", "pass"]
-Peek = Literal["auto", "always", "never"]
+PeekSetting = Literal["auto", "always", "never"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Profile:
     on_failure: OnFailure = "auto"
     client: str = "auto"
     rescue: bool = True
-    peek: Peek = "auto"
+    peek: PeekSetting = "auto"
     mend_requests: bool = True
     constrain: bool = False
     observe: bool = False

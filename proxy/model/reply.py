@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.errors import BackendError
 from proxy.model.events import Finish, Usage
 from repair.internal import Rule, Scanner
@@ -19,7 +19,7 @@ class Reply(Struct, frozen=True):
     held: str = ""
     scanner: Scanner | None = None  # it has seen all the text, if leaked calls are rescued
     reasoning: str = ""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
     finish: Finish | None = None
     outputs: frozenset[str] = frozenset()  # the kinds of its `Output` events
     fixes: tuple[Rule, ...] = ()

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 
 # The ways in which servers show what a model really wrote.
 PeekWay: TypeAlias = Literal["logprobs", "token ids", "messages"]
@@ -43,4 +43,4 @@ class Message(Struct, frozen=True):
 
     role: Literal["system", "user", "assistant", "tool"]
     text: str
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()

@@ -4,12 +4,11 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Usage
 from proxy.model.reply import Reply
-from repair import Clean, Outcome, Repaired, Unrepairable
-from repair import Ending as Stopping
+from repair import Clean, Ending, Outcome, Repaired, Unrepairable
 from repair.internal import Json, Rule
 
 TurnOutcome = Literal["clean", "repaired", "reasked", "refused"]
@@ -22,11 +21,11 @@ class Forbidden(Unrepairable):
 class Judged(Struct, frozen=True):
     """One call as it came. `calls` are what the client would get for it."""
 
-    call: Call
+    call: ToolCall
     outcome: Outcome
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
     markup: str = ""  # how it was written, if it leaked as text
-    stopping: Stopping = "stop"
+    ending: Ending = "stop"
 
     @property
     def status(self) -> Literal["clean", "repaired", "refused"]:
@@ -58,7 +57,7 @@ class Verdict(Struct, frozen=True):
         return [outcome for outcome in outcomes if isinstance(outcome, Unrepairable)]
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ToolCall]:
         return [call for each in self.judged for call in each.calls]
 
 
@@ -67,7 +66,7 @@ class Delivery(Struct, frozen=True):
 
     reply: Reply
     text: str
-    calls: tuple[Call, ...]
+    calls: tuple[ToolCall, ...]
     finish: Finish
     rules: tuple[Rule, ...] = ()
 
@@ -89,7 +88,7 @@ class RelayError(Struct, frozen=True):
     """The backend's own error goes out as it came."""
 
 
-Ending: TypeAlias = Deliver | Fail | RelayError
+Conclusion: TypeAlias = Deliver | Fail | RelayError
 
 
 class Reask(Struct, frozen=True):
@@ -103,7 +102,7 @@ class Reask(Struct, frozen=True):
 class Settled(Struct, frozen=True):
     """The end of a turn, and how it came about."""
 
-    ending: Ending
+    conclusion: Conclusion
     outcome: TurnOutcome
     first: tuple[Verdict, ...] = ()
     reasks: tuple[Reask, ...] = ()
@@ -111,5 +110,5 @@ class Settled(Struct, frozen=True):
     @property
     def rules(self) -> list[Rule]:
         """The changes that were made only on the way out."""
-        deliveries = self.ending.deliveries if isinstance(self.ending, Deliver) else ()
+        deliveries = self.conclusion.deliveries if isinstance(self.conclusion, Deliver) else ()
         return [rule for delivery in deliveries for rule in delivery.rules]

@@ -16,8 +16,8 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
 from proxy.server import offload, own_routes
 from proxy.server.access import Access
-from proxy.server.backend_state import Knowledge
-from proxy.server.body import Body, is_readable, read_body, upload
+from proxy.server.backend_state import BackendState
+from proxy.server.body import RequestBody, is_readable, read_body, upload
 from proxy.server.errors import error_response, passed_on
 from proxy.server.exchange import Exchange
 from proxy.server.forwarder import Services
@@ -44,8 +44,10 @@ class Proxy:
     def __init__(self, settings: Settings, profiles: ProfileFile) -> None:
         self.settings, self.profiles = settings, profiles
         self.backends, self.telemetry = backends.Backends(settings), Telemetry(settings)
-        self.knowledge = Knowledge(self.backends)
-        self._services = Services(self.backends, self.knowledge, self.telemetry, settings.heartbeat)
+        self.backend_state = BackendState(self.backends)
+        self._services = Services(
+            self.backends, self.backend_state, self.telemetry, settings.heartbeat
+        )
         self._access, self._inspector = Access(settings), Inspector(self.telemetry)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
@@ -107,9 +109,9 @@ class Proxy:
         )
         if isinstance(plan, Relay):
             return await self._relay_read(http, plan, body)
-        profile, model = plan.terms.profile, plan.editor.request.model
+        profile, model = plan.context.profile, plan.editor.request.model
         if plan.is_judged:
-            plan = plan.before(await self.knowledge.server(profile, model, http.headers))
+            plan = plan.before(await self.backend_state.server(profile, model, http.headers))
         return await Exchange(http, plan, self._services).run()
 
     async def _models(self, http: web.BaseRequest, profiles: Profiles) -> web.StreamResponse:
@@ -124,7 +126,7 @@ class Proxy:
         return await self._relay(http, profile, headers, None)
 
     async def _relay_read(
-        self, http: web.BaseRequest, relay: Relay, body: Body
+        self, http: web.BaseRequest, relay: Relay, body: RequestBody
     ) -> web.StreamResponse:
         """Relay a request whose body has been read, and perhaps changed."""
         headers = end_to_end(http.headers)
@@ -139,7 +141,7 @@ class Proxy:
         http: web.BaseRequest,
         profile: Profile,
         headers: CIMultiDict[str],
-        body: backends.Body,
+        body: backends.Payload,
     ) -> web.StreamResponse:
         target = http.rel_url.raw_path_qs
         send = self.backends.send(profile, http.method, target, headers, body, decompress=False)
@@ -166,7 +168,7 @@ async def serving(
     tasks = [asyncio.create_task(chore) for chore in chores]
     if not settings.relay_only:
         for profile in profiles.current.one_for_each_backend:
-            proxy.knowledge.ask(profile, {})
+            proxy.backend_state.ask(profile, {})
     try:
         await runner.setup()
         await web.SockSite(runner, listener, backlog=4096).start()
@@ -176,6 +178,6 @@ async def serving(
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        await proxy.knowledge.close()
+        await proxy.backend_state.close()
         await proxy.backends.close()
         await proxy.telemetry.close()

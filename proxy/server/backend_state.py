@@ -16,7 +16,7 @@ from proxy.model.profile import Profile
 from proxy.model.settings import shown
 from proxy.turn.known import servers
 from proxy.turn.known.servers import UNKNOWN, Server
-from proxy.turn.request.outbound import Lessons
+from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
 from proxy.wire import rawjson
 
@@ -25,9 +25,9 @@ log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
 _FRESH_SECONDS = 60
-_LESSON_SECONDS = 3600  # a model may be replaced under its name
+_WORKAROUND_SECONDS = 3600  # a model may be replaced under its name
 _MAX_ENTRIES = 4096  # in each table
-_NO_LESSONS = Lessons()
+_NO_WORKAROUNDS = Workarounds()
 
 
 @dataclass
@@ -41,11 +41,11 @@ class _Backend:
     asking: asyncio.Task[None] | None = None
 
 
-class Knowledge:
+class BackendState:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self._known: dict[URL, _Backend] = {}
-        self._lessons: OrderedDict[tuple[URL, str], tuple[float, Lessons]] = OrderedDict()
+        self._workarounds: OrderedDict[tuple[URL, str], tuple[float, Workarounds]] = OrderedDict()
         self._replaced: OrderedDict[tuple[URL, str], str] = OrderedDict()
         self._warned: set[tuple[URL, str]] = set()
 
@@ -76,15 +76,15 @@ class Knowledge:
         if len(backend.by_model) < _MAX_ENTRIES:
             backend.by_model = {**backend.by_model, model: server}
 
-    def lessons(self, profile: Profile, model: str) -> Lessons:
-        if not self._lessons:
-            return _NO_LESSONS
-        until, lessons = self._lessons.get((profile.upstream, model), (0, _NO_LESSONS))
-        return lessons if time.monotonic() < until else _NO_LESSONS
+    def workarounds(self, profile: Profile, model: str) -> Workarounds:
+        if not self._workarounds:
+            return _NO_WORKAROUNDS
+        until, workarounds = self._workarounds.get((profile.upstream, model), (0, _NO_WORKAROUNDS))
+        return workarounds if time.monotonic() < until else _NO_WORKAROUNDS
 
-    def learn(self, profile: Profile, model: str, lessons: Lessons) -> None:
-        until = time.monotonic() + _LESSON_SECONDS
-        _remember(self._lessons, (profile.upstream, model), (until, lessons))
+    def learn(self, profile: Profile, model: str, workarounds: Workarounds) -> None:
+        until = time.monotonic() + _WORKAROUND_SECONDS
+        _remember(self._workarounds, (profile.upstream, model), (until, workarounds))
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""

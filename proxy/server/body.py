@@ -16,7 +16,7 @@ _ZLIB = ("gzip", "x-gzip", "deflate")
 
 
 @dataclass(slots=True)
-class Body:
+class RequestBody:
     sent: bytes
     plain: bytes
 
@@ -25,7 +25,7 @@ def is_readable(http: web.BaseRequest) -> bool:
     return _encoding(http) in _PLAIN + _ZLIB
 
 
-async def read_body(http: web.BaseRequest, limit: int) -> Body:
+async def read_body(http: web.BaseRequest, limit: int) -> RequestBody:
     if not is_readable(http):
         text = (
             "A profile's `tools` must be enforced, so send the body plain, or with gzip or deflate."
@@ -40,10 +40,10 @@ async def read_body(http: web.BaseRequest, limit: int) -> Body:
         _check_size(size, limit)
     sent = await offload.run(size // offload.SKIM_DISCOUNT, lambda: b"".join(pieces))
     if _encoding(http) in _PLAIN:
-        return Body(sent, sent)
+        return RequestBody(sent, sent)
     plain = await asyncio.to_thread(_inflate, sent, limit + 1)
     _check_size(len(plain), limit)
-    return Body(sent, plain)
+    return RequestBody(sent, plain)
 
 
 async def upload(http: web.BaseRequest) -> bytes | StreamReader | None:

@@ -34,7 +34,11 @@ _NO_RETRY = {"x-should-retry": "false"}  # an SDK's retries would multiply our r
 class Exchange:
     def __init__(self, http: web.BaseRequest, plan: Plan, services: Services) -> None:
         self._http, self._plan, self._services = http, plan, services
-        self._protocol, self._terms, self._profile = plan.protocol, plan.terms, plan.terms.profile
+        self._protocol, self._context, self._profile = (
+            plan.protocol,
+            plan.context,
+            plan.context.profile,
+        )
         self._forwarder, self._backends = Forwarder(http, plan, services), services.backends
 
     async def run(self) -> web.StreamResponse:
@@ -51,37 +55,37 @@ class Exchange:
                 sent.body = await self._backends.read(upstream, self._profile)
         as_sent = web.Response(status=upstream.status, headers=headers, body=sent.body)
         answer = await self._read(sent, sent.body) if self._plan.is_judged else None
-        if answer is None or is_the_backends_own(self._terms, answer):
+        if answer is None or is_the_backends_own(self._context, answer):
             return as_sent
-        if upstream.status != 200 and self._terms.request.streamed and not self._profile.observe:
+        if upstream.status != 200 and self._context.request.streamed and not self._profile.observe:
             return await self._stream_in_place_of(as_sent, answer)
         return self._plain(await self._settle(answer), as_sent, sent.body, sent.edits)
 
     async def _read(self, sent: Sent, body: bytes) -> Answer | None:
-        protocol, terms, status = self._protocol, self._terms, sent.upstream.status
+        protocol, context, status = self._protocol, self._context, sent.upstream.status
         if _streams(sent.upstream):
             return await offload.run(
-                len(body), lambda: read_stream(protocol, terms, body, sent.edits)
+                len(body), lambda: read_stream(protocol, context, body, sent.edits)
             )
         return await offload.run(
-            len(body), lambda: read_plain(protocol, terms, status, body, sent.edits)
+            len(body), lambda: read_plain(protocol, context, status, body, sent.edits)
         )
 
     def _plain(
         self, settled: Settled, response: web.Response, body: bytes, edits: Sequence[Edit]
     ) -> web.Response:
         """`response` holds the backend's own `body`."""
-        ending = settled.ending
+        conclusion = settled.conclusion
         if self._profile.observe:
             response.headers[OUTCOME] = "observed"
             return response
-        if isinstance(ending, Fail):
-            response = error_response(ending.error, self._protocol)
-        if not isinstance(ending, Deliver):
+        if isinstance(conclusion, Fail):
+            response = error_response(conclusion.error, self._protocol)
+        if not isinstance(conclusion, Deliver):
             response.headers.update(_NO_RETRY)
-        elif ending.report or edits or response.status != 200:
-            encoder = self._protocol.encoder(self._terms.request.model, edits)
-            response.body = encoder.whole(body if response.status == 200 else None, ending)
+        elif conclusion.report or edits or response.status != 200:
+            encoder = self._protocol.encoder(self._context.request.model, edits)
+            response.body = encoder.whole(body if response.status == 200 else None, conclusion)
             response.set_status(200)
         response.headers[OUTCOME] = settled.outcome
         return response
@@ -89,7 +93,7 @@ class Exchange:
     async def _stream(
         self, upstream: aiohttp.ClientResponse, headers: CIMultiDict[str], edits: Sequence[Edit]
     ) -> web.StreamResponse:
-        rewriter = Rewriter(self._protocol, self._terms, edits)
+        rewriter = Rewriter(self._protocol, self._context, edits)
         client = self._client_stream(headers, rewriter)
         try:
             await client.response.prepare(self._http)
@@ -113,7 +117,7 @@ class Exchange:
 
     async def _stream_in_place_of(self, error: web.Response, answer: Answer) -> web.StreamResponse:
         """The client wants a stream, and the backend's answer was its parser's `error`."""
-        rewriter = Rewriter(self._protocol, self._terms)
+        rewriter = Rewriter(self._protocol, self._context)
         headers = CIMultiDict({"Content-Type": rewriter.encoder.content_type})
         client = self._client_stream(headers, rewriter)
         client.phase = "settling"
@@ -121,7 +125,7 @@ class Exchange:
             settled = await self._settle(answer)
         finally:
             client.stop()
-        if not (client.response.prepared or isinstance(settled.ending, Deliver)):
+        if not (client.response.prepared or isinstance(settled.conclusion, Deliver)):
             return self._plain(settled, error, b"", ())
         await client.response.prepare(self._http)
         await client.response.write_eof(_last_bytes(rewriter, settled, answer))
@@ -159,7 +163,7 @@ class Exchange:
         return await offload.run(holder.size, holder.answer)
 
     async def _settle(self, answer: Answer) -> Settled:
-        steps = settle(self._terms, await self._forwarder.completed(answer))
+        steps = settle(self._context, await self._forwarder.completed(answer))
         # A fault may have the whole request parsed, and a first call compiles its tool's schema.
         editor = self._plan.editor
         size = answer.size + (len(editor.body) + 8 * len(editor.raw_tools)) // offload.SKIM_DISCOUNT
@@ -168,11 +172,13 @@ class Exchange:
             again = await self._reask(step)
             work = functools.partial(_advance, steps, again)
             step = await offload.run(size + (again.size if again else 0), work)
-        if isinstance(step.ending, Deliver) and step.ending.stored_as and answer.stored_as:
-            self._services.knowledge.replace(self._profile, answer.stored_as, step.ending.stored_as)
-        terms = self._terms
-        route = terms.request.model, terms.client.name, terms.server_of(answer).name
-        self._services.telemetry.record(route, terms.offer, self._profile, step)
+        if isinstance(step.conclusion, Deliver) and step.conclusion.stored_as and answer.stored_as:
+            self._services.backend_state.replace(
+                self._profile, answer.stored_as, step.conclusion.stored_as
+            )
+        context = self._context
+        route = context.request.model, context.client.name, context.server_of(answer).name
+        self._services.telemetry.record(route, context.allowed, self._profile, step)
         return step
 
     async def _reask(self, edits: Sequence[Edit]) -> Answer | None:
@@ -182,7 +188,7 @@ class Exchange:
         except ApiError as error:
             log.warning("a re-ask failed: %s", error)
             return None
-        if answer is None or is_the_backends_own(self._terms, answer):
+        if answer is None or is_the_backends_own(self._context, answer):
             log.warning(
                 "a re-ask failed: the backend answered with status %d", sent.upstream.status
             )
@@ -212,12 +218,12 @@ class Exchange:
 
 
 def _last_bytes(rewriter: Rewriter, settled: Settled, answer: Answer) -> bytes:
-    ending, encoder = settled.ending, rewriter.encoder
-    if isinstance(ending, Deliver):
-        return encoder.close(ending)
-    if isinstance(ending, Fail):
-        log.warning("a stream ended in an error: %s", ending.error.code)
-        return encoder.fail(ending.error)
+    conclusion, encoder = settled.conclusion, rewriter.encoder
+    if isinstance(conclusion, Deliver):
+        return encoder.close(conclusion)
+    if isinstance(conclusion, Fail):
+        log.warning("a stream ended in an error: %s", conclusion.error.code)
+        return encoder.fail(conclusion.error)
     message = answer.error.message if answer.error else ""
     return encoder.relay_error(instead=ApiError(500, "upstream_error", message))
 

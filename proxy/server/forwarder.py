@@ -14,12 +14,12 @@ from proxy.model.edits import BuildOn, Edit, Peek
 from proxy.model.errors import ApiError
 from proxy.model.reply import Answer, Reply
 from proxy.server import offload
-from proxy.server.backend_state import Knowledge
+from proxy.server.backend_state import BackendState
 from proxy.server.inspection import Plan
 from proxy.telemetry.recorder import Telemetry
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.request import outbound, prompt_cut
-from proxy.turn.request.outbound import Lessons
+from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
 from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire import rawjson
@@ -35,7 +35,7 @@ class Services:
     """What all requests share."""
 
     backends: Backends
-    knowledge: Knowledge
+    backend_state: BackendState
     telemetry: Telemetry
     heartbeat: float
 
@@ -50,27 +50,27 @@ class Sent:
 
 
 @dataclass(slots=True)
-class _Request:
+class _Prepared:
     body: bytes
     edits: Sequence[Edit]
-    lessons: Lessons
+    workarounds: Workarounds
     mended_by: Sequence[Rule] = ()
 
 
 class Forwarder:
     def __init__(self, http: web.BaseRequest, plan: Plan, services: Services) -> None:
-        self._http, self._plan, self._terms = http, plan, plan.terms
-        self._backends, self._knowledge = services.backends, services.knowledge
-        self._telemetry, self._profile = services.telemetry, plan.terms.profile
+        self._http, self._plan, self._context = http, plan, plan.context
+        self._backends, self._backend_state = services.backends, services.backend_state
+        self._telemetry, self._profile = services.telemetry, plan.context.profile
         self._model = plan.editor.request.model
-        self._lessons = self._knowledge.lessons(self._profile, self._model)
+        self._workarounds = self._backend_state.workarounds(self._profile, self._model)
 
     async def first(self) -> Sent:
         """Send the client's request, and again with each mend that the server's errors call for.
 
         If none of them gets through, this is the first error.
         """
-        request = await self._request(self._lessons, None)
+        request = await self._request(self._workarounds, None)
         first_error = None
         while True:
             sent = await self._send(request)
@@ -81,9 +81,13 @@ class Forwarder:
             if first_error and sent.body is None:
                 sent.upstream.close()
             first_error = first_error or sent
-            tries = outbound.after(error, self._terms, request.lessons, sent.edits) if error else ()
-            for lessons in tries:
-                if (mended := await self._request(lessons, None)).body != request.body:
+            tries = (
+                outbound.after(error, self._context, request.workarounds, sent.edits)
+                if error
+                else ()
+            )
+            for workarounds in tries:
+                if (mended := await self._request(workarounds, None)).body != request.body:
                     request = mended
                     break
             else:
@@ -91,8 +95,8 @@ class Forwarder:
 
     async def again(self, edits: Sequence[Edit]) -> Sent:
         """Send a re-ask, and read its answer."""
-        wanted = [edit for edit in edits if edit not in tuple(self._lessons.refused)]
-        sent = await self._send(await self._request(self._lessons, wanted))
+        wanted = [edit for edit in edits if edit not in tuple(self._workarounds.refused)]
+        sent = await self._send(await self._request(self._workarounds, wanted))
         if sent.body is None:
             async with sent.upstream:
                 sent.body = await self._backends.read(sent.upstream, self._profile)
@@ -100,39 +104,39 @@ class Forwarder:
 
     async def completed(self, answer: Answer) -> Answer:
         """The answer with the text for its token ids. What it shows of the backend is noted."""
-        server = self._terms.server_of(answer)
-        if server is not self._terms.server:
-            self._knowledge.saw(self._profile, self._model, server)
-        if server.long_prompts == "cut" and not self._knowledge.has_warned(
+        server = self._context.server_of(answer)
+        if server is not self._context.server:
+            self._backend_state.saw(self._profile, self._model, server)
+        if server.long_prompts == "cut" and not self._backend_state.has_warned(
             self._profile, self._model
         ):
             await self._warn_of_a_cut_prompt(answer)
-        if not answer.replies[0].token_ids or Peek("token ids") in self._lessons.refused:
+        if not answer.replies[0].token_ids or Peek("token ids") in self._workarounds.refused:
             return answer
         return replace(answer, replies=tuple([await self._detokenized(r) for r in answer.replies]))
 
-    async def _request(self, lessons: Lessons, reask: Sequence[Edit] | None) -> _Request:
-        terms, editor = self._terms, self._plan.editor
-        own = outbound.extras(terms, lessons) if reask is None else reask
-        edits = (*outbound.restriction(terms), *self._redirection(), *own)
-        mends = outbound.due_mends(terms, lessons)
+    async def _request(self, workarounds: Workarounds, reask: Sequence[Edit] | None) -> _Prepared:
+        context, editor = self._context, self._plan.editor
+        own = outbound.extras(context, workarounds) if reask is None else reask
+        edits = (*outbound.restriction(context), *self._redirection(), *own)
+        mends = outbound.due_mends(context, workarounds)
         if not (edits or mends):
-            return _Request(editor.body, edits, lessons)
+            return _Prepared(editor.body, edits, workarounds)
 
-        def build() -> _Request:
-            body, made = editor.edit(edits, [mend.edit(terms) for mend in mends])
-            return _Request(body, edits, lessons, [mends[index].rule for index in made])
+        def build() -> _Prepared:
+            body, made = editor.edit(edits, [mend.edit(context) for mend in mends])
+            return _Prepared(body, edits, workarounds, [mends[index].rule for index in made])
 
         # A mend parses all the history, and may check schemas.
         size = len(editor.body) if mends else len(editor.body) // offload.SKIM_DISCOUNT
         return await offload.run(size, build)
 
     def _redirection(self) -> tuple[Edit, ...]:
-        named = self._terms.request.builds_on
-        replacement = named and self._knowledge.replacement(self._profile, named)
+        named = self._context.request.builds_on
+        replacement = named and self._backend_state.replacement(self._profile, named)
         return (BuildOn(replacement),) if replacement else ()
 
-    async def _send(self, request: _Request) -> Sent:
+    async def _send(self, request: _Prepared) -> Sent:
         http = self._http
         headers, target = end_to_end(http.headers, REWRITTEN), http.rel_url.raw_path_qs
         upstream = await self._backends.send(
@@ -143,12 +147,12 @@ class Forwarder:
         async with upstream:
             return Sent(upstream, request.edits, await self._backends.read(upstream, self._profile))
 
-    def _got_through(self, request: _Request) -> None:
-        if request.lessons is not self._lessons:
-            self._lessons = request.lessons
-            self._knowledge.learn(self._profile, self._model, request.lessons)
+    def _got_through(self, request: _Prepared) -> None:
+        if request.workarounds is not self._workarounds:
+            self._workarounds = request.workarounds
+            self._backend_state.learn(self._profile, self._model, request.workarounds)
         if request.mended_by:
-            self._telemetry.mended(self._terms.request.model, self._profile, request.mended_by)
+            self._telemetry.mended(self._context.request.model, self._profile, request.mended_by)
 
     async def _detokenized(self, reply: Reply) -> Reply:
         body = rawjson.dumps({"model": self._model, "tokens": reply.token_ids})
@@ -156,9 +160,9 @@ class Forwarder:
         try:
             status, data = await self._backends.fetch(self._profile, "/detokenize", headers, body)
             if status in (401, 403, 404, 405):  # a gateway may expose only /v1
-                refused = self._lessons.refused | {Peek("token ids")}
-                self._lessons = replace(self._lessons, refused=refused)
-                self._knowledge.learn(self._profile, self._model, self._lessons)
+                refused = self._workarounds.refused | {Peek("token ids")}
+                self._workarounds = replace(self._workarounds, refused=refused)
+                self._backend_state.learn(self._profile, self._model, self._workarounds)
             text: str = rawjson.loads(data)["prompt"]
             return replace(reply, raw_output=text.encode())
         except (ApiError, *rawjson.UNREADABLE):
@@ -167,8 +171,8 @@ class Forwarder:
 
     async def _warn_of_a_cut_prompt(self, answer: Answer) -> None:
         size = len(self._plan.editor.body)
-        if await offload.run(size // 8, lambda: prompt_cut.seems_cut(self._terms, answer, size)):
-            self._knowledge.note_warning(self._profile, self._model)
+        if await offload.run(size // 8, lambda: prompt_cut.seems_cut(self._context, answer, size)):
+            self._backend_state.note_warning(self._profile, self._model)
             log.warning(
                 "Ollama seems to have cut the prompt for %s: it read %d tokens of %d KB. %s",
                 json.dumps(clip(self._model)),

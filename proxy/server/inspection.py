@@ -4,15 +4,15 @@ import contextlib
 from dataclasses import dataclass, replace
 
 from proxy.model import rules
-from proxy.model.calls import Offer
+from proxy.model.calls import AllowedTools
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
 from proxy.telemetry.recorder import Telemetry
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.clients import Client
 from proxy.turn.known.servers import Server
-from proxy.turn.request.allowed_tools import Offers, offer_of
+from proxy.turn.request.allowed_tools import AllowedToolsCache, allowed_tools
 from proxy.turn.request.earlier_calls import mended_arguments
 from proxy.wire import rawjson
 from proxy.wire.editor import Editor, model_in, with_model
@@ -31,23 +31,25 @@ class Plan:
 
     protocol: Protocol
     editor: Editor
-    terms: Terms
+    context: TurnContext
 
     def before(self, server: Server) -> "Plan":
-        if server is self.terms.server:
+        if server is self.context.server:
             return self
-        return Plan(self.protocol, self.editor, replace(self.terms, server=server))
+        return Plan(self.protocol, self.editor, replace(self.context, server=server))
 
     @property
     def is_judged(self) -> bool:
-        terms = self.terms
-        is_restricted = terms.profile.tools is not None and self.editor.raw_tools != rawjson.NULL
-        return bool(terms.offer.toolset.by_name or is_restricted) and not terms.request.deferred
+        context = self.context
+        is_restricted = context.profile.tools is not None and self.editor.raw_tools != rawjson.NULL
+        return (
+            bool(context.allowed.toolset.by_name or is_restricted) and not context.request.deferred
+        )
 
 
 class Inspector:
     def __init__(self, telemetry: Telemetry) -> None:
-        self._telemetry, self._offers = telemetry, Offers()
+        self._telemetry, self._tools_cache = telemetry, AllowedToolsCache()
 
     def inspect(
         self, protocol: Protocol, body: bytes, user_agent: str, profiles: Profiles
@@ -62,31 +64,37 @@ class Inspector:
             return routed(body, profile)
 
         client = clients.BY_NAME.get(profile.client) or clients.by_user_agent(user_agent)
-        offer = self._offer(protocol, editor, profile, client)
+        allowed = self._allowed_tools(protocol, editor, profile, client)
         if request.has_broken_calls and not profile.observe:
-            editor = self._with_mended_history(editor, offer, profile)
+            editor = self._with_mended_history(editor, allowed, profile)
         if profile.model:
             editor = protocol.editor(with_model(editor.body, profile.model))
-        return Plan(protocol, editor, Terms(request, offer, profile, editor.conversation, client))
-
-    def _offer(self, protocol: Protocol, editor: Editor, profile: Profile, client: Client) -> Offer:
-        return self._offers.get(
-            editor.raw_tools,
-            (protocol.name, profile.tools, client.name),
-            lambda: offer_of(editor.tools(), profile.tools, client),
+        return Plan(
+            protocol, editor, TurnContext(request, allowed, profile, editor.conversation, client)
         )
 
-    def _with_mended_history(self, editor: Editor, offer: Offer, profile: Profile) -> Editor:
+    def _allowed_tools(
+        self, protocol: Protocol, editor: Editor, profile: Profile, client: Client
+    ) -> AllowedTools:
+        return self._tools_cache.get(
+            editor.raw_tools,
+            (protocol.name, profile.tools, client.name),
+            lambda: allowed_tools(editor.tools(), profile.tools, client),
+        )
+
+    def _with_mended_history(
+        self, editor: Editor, allowed: AllowedTools, profile: Profile
+    ) -> Editor:
         mended: list[str] = []
 
         def mend(name: str, text: str) -> str:
             mended.append(name)
-            return mended_arguments(name, text, offer, profile.posture)
+            return mended_arguments(name, text, allowed, profile.posture)
 
         if rules.HISTORY_ARGUMENTS.id not in profile.posture.disable:
             with contextlib.suppress(*rawjson.UNREADABLE):
                 editor = type(editor)(editor.with_mended_calls(mend))
-                self._telemetry.mended_history(editor.request.model, offer, profile, mended)
+                self._telemetry.mended_history(editor.request.model, allowed, profile, mended)
         return editor
 
 

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from proxy.model.calls import Call, Tool
+from proxy.model.calls import DeclaredTool, ToolCall
 from proxy.model.events import CallDone, End, Event, Finish, Finished, Text
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.verdict import Verdict
 from proxy.server.pipeline import read_plain, read_stream
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.known.clients import BY_NAME, UNKNOWN
 from proxy.turn.known.servers import Server, usual_among
 from proxy.turn.reply.holder import Holder
-from proxy.turn.request.allowed_tools import offer_of
+from proxy.turn.request.allowed_tools import allowed_tools
 from proxy.turn.request.mends import mends_for
 from proxy.turn.request.prompt_cut import ADVICE as CONTEXT_ADVICE
 from proxy.turn.request.schemas import unsound_places
@@ -31,43 +31,45 @@ class Offline:
     """Each method gives None for a response that holds nothing to judge."""
 
     protocol: Protocol
-    terms: Terms
+    context: TurnContext
 
     @classmethod
     def of(cls, protocol: Protocol, request: Editor, tools: Editor, profile: Profile) -> "Offline":
         """`tools` is the request that declares the tools, which may be of another protocol."""
         client = BY_NAME.get(profile.client, UNKNOWN)
-        offer = offer_of(tools.tools(), profile.tools, client)
-        return cls(protocol, Terms(request.request, offer, profile, request.conversation, client))
+        allowed = allowed_tools(tools.tools(), profile.tools, client)
+        return cls(
+            protocol, TurnContext(request.request, allowed, profile, request.conversation, client)
+        )
 
     def plain(self, status: int, body: bytes) -> tuple[Verdict, ...] | None:
-        return self._verdicts(read_plain(self.protocol, self.terms, status, body))
+        return self._verdicts(read_plain(self.protocol, self.context, status, body))
 
     def stream(self, body: bytes) -> tuple[Verdict, ...] | None:
-        return self._verdicts(read_stream(self.protocol, self.terms, body))
+        return self._verdicts(read_stream(self.protocol, self.context, body))
 
-    def call(self, said: Call | str, finish: Finish | None) -> tuple[Verdict, ...] | None:
+    def call(self, said: ToolCall | str, finish: Finish | None) -> tuple[Verdict, ...] | None:
         """One call, or the text that holds one."""
         event: Event = Text(said) if isinstance(said, str) else CallDone(0, said)
-        holder = Holder(self.terms)
+        holder = Holder(self.context)
         holder.admit([event, Finished(finish), End()])
         return self._verdicts(holder.answer())
 
     def mended(self, request: Editor, status: int, error: bytes) -> tuple[Rule, bytes] | None:
         """The first mend for a rejected request, and the body to send in its place."""
-        for mend in mends_for(self.terms, error_in_body(status, error)):
-            body, made = request.edit((), [mend.edit(self.terms)])
+        for mend in mends_for(self.context, error_in_body(status, error)):
+            body, made = request.edit((), [mend.edit(self.context)])
             if made:
                 return mend.rule, body
         return None
 
     def _verdicts(self, answer: Answer | None) -> tuple[Verdict, ...] | None:
-        if answer is None or is_the_backends_own(self.terms, answer):
+        if answer is None or is_the_backends_own(self.context, answer):
             return None
-        return verdicts_on(self.terms, answer)
+        return verdicts_on(self.context, answer)
 
 
-def unsound_schemas(tools: Sequence[Tool]) -> list[str]:
+def unsound_schemas(tools: Sequence[DeclaredTool]) -> list[str]:
     """A line for each place where a tool's schema breaks JSON Schema's own rules."""
     schemas = {t.full_name: t.definition.get("parameters") for t in tools if t.kind == "function"}
     return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from proxy.model.edits import Edit
 from proxy.model.reply import Answer
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.reply.holder import Holder
 from proxy.wire import rawjson
 from proxy.wire.protocol import Protocol
@@ -13,10 +13,10 @@ from proxy.wire.protocol import Protocol
 class Rewriter:
     """One streamed response. `ours` are the edits that we made to its request."""
 
-    def __init__(self, protocol: Protocol, terms: Terms, ours: Sequence[Edit] = ()) -> None:
+    def __init__(self, protocol: Protocol, context: TurnContext, ours: Sequence[Edit] = ()) -> None:
         self.decoder = protocol.decoder(ours)
-        self.holder = Holder(terms)
-        self.encoder = protocol.encoder(terms.request.model, ours)
+        self.holder = Holder(context)
+        self.encoder = protocol.encoder(context.request.model, ours)
 
     def feed(self, data: bytes) -> bytes:
         """What may go to the client now."""
@@ -31,14 +31,14 @@ class Rewriter:
 
 
 def read_plain(
-    protocol: Protocol, terms: Terms, status: int, body: bytes, ours: Sequence[Edit] = ()
+    protocol: Protocol, context: TurnContext, status: int, body: bytes, ours: Sequence[Edit] = ()
 ) -> Answer | None:
     """None if the body is nothing that we could judge. Raises an ApiError if it is over a limit."""
     try:
         events = protocol.decoder(ours).whole(status, body)
     except rawjson.UNREADABLE:
         return None
-    holder = Holder(terms)
+    holder = Holder(context)
     holder.admit(events)
     if holder.failure:
         raise holder.failure
@@ -46,9 +46,9 @@ def read_plain(
 
 
 def read_stream(
-    protocol: Protocol, terms: Terms, body: bytes, ours: Sequence[Edit] = ()
+    protocol: Protocol, context: TurnContext, body: bytes, ours: Sequence[Edit] = ()
 ) -> Answer | None:
     """The same for a stream that is all there, and of which nothing goes out."""
-    decoder, holder = protocol.decoder(ours), Holder(terms)
+    decoder, holder = protocol.decoder(ours), Holder(context)
     holder.admit([*decoder.feed(body), *decoder.end()])
     return None if holder.failure else holder.answer()

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from proxy.model import rules
-from proxy.model.calls import Offer
-from proxy.model.hints import Row, call_hints
+from proxy.model.calls import AllowedTools
+from proxy.model.hints import HintRow, call_hints
 from proxy.model.profile import Profile
 from proxy.model.verdict import Fail, Judged, Settled, Verdict
 from proxy.telemetry.batch import TurnCounts
@@ -36,12 +36,12 @@ def label(name: str) -> str:
     return clip(name, 200)
 
 
-def tool_label(name: str, offer: Offer) -> str:
+def tool_label(name: str, allowed: AllowedTools) -> str:
     """Only the client's own names are recorded: one that the model made up may be any text."""
-    return label(name) if name in offer.tools or name in offer.withheld else UNDECLARED
+    return label(name) if name in allowed.tools or name in allowed.withheld else UNDECLARED
 
 
-def plain_tools(offer: Offer, settled: Settled) -> tuple[str, ...] | None:
+def plain_tools(allowed: AllowedTools, settled: Settled) -> tuple[str, ...] | None:
     """The tools that were called, if there is nothing else to say about the turn."""
     if settled.outcome != "clean" or settled.reasks:
         return None
@@ -51,22 +51,22 @@ def plain_tools(offer: Offer, settled: Settled) -> tuple[str, ...] | None:
             outcome = judged.outcome
             if not isinstance(outcome, Clean) or outcome.strays:
                 return None
-            tools.append(name if (name := outcome.calls[0].name) in offer.tools else UNDECLARED)
+            tools.append(name if (name := outcome.calls[0].name) in allowed.tools else UNDECLARED)
     return tuple(tools)
 
 
-def first_calls(offer: Offer, settled: Settled) -> list[FirstCall]:
+def first_calls(allowed: AllowedTools, settled: Settled) -> list[FirstCall]:
     calls = []
     for verdict in settled.first:
         for judged in verdict.judged:
             status = judged.status
             ids = () if status == "clean" else _rule_ids(call_hints(judged))
             outcome = settled.outcome if status == "refused" else status
-            calls.append(FirstCall(tool_label(judged.tool, offer), outcome, ids, verdict, judged))
+            calls.append(FirstCall(tool_label(judged.tool, allowed), outcome, ids, verdict, judged))
         if verdict.problem:
             calls.append(FirstCall("", settled.outcome, [verdict.problem.reason], verdict))
         if verdict.unread and settled.outcome == "reasked":
-            tool = tool_label(verdict.unread[0], offer) if len(verdict.unread) == 1 else ""
+            tool = tool_label(verdict.unread[0], allowed) if len(verdict.unread) == 1 else ""
             calls.append(FirstCall(tool, "reasked", [rules.UNREAD_ATTEMPT.id], verdict))
     return calls
 
@@ -85,7 +85,7 @@ def last_resort(profile: Profile, settled: Settled) -> LastResort | None:
     """What the client really got, which is not always what `on_failure` names."""
     if settled.outcome != "refused" or profile.observe:
         return None
-    if isinstance(settled.ending, Fail):
+    if isinstance(settled.conclusion, Fail):
         return "error"
     if profile.on_failure == "pass":
         return "pass"
@@ -103,5 +103,5 @@ def _result(calls: Sequence[FirstCall], profile: Profile, settled: Settled) -> T
     return TurnCounts(turns=1, ok_proxied=not is_refused, ok_reasked=settled.outcome == "reasked")
 
 
-def _rule_ids(hints: Iterable[Row]) -> list[str]:
+def _rule_ids(hints: Iterable[HintRow]) -> list[str]:
     return sorted({hint["rule"] for hint in hints})

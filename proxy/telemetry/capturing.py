@@ -3,7 +3,7 @@
 import json
 from time import time
 
-from proxy.model.calls import Call, Offer
+from proxy.model.calls import AllowedTools, ToolCall
 from proxy.model.hints import call_hints
 from proxy.model.profile import Profile
 from proxy.model.verdict import Judged, Settled, Verdict
@@ -16,14 +16,14 @@ _MAX_CHARS = 1 << 18
 
 
 def capture_of(
-    call: FirstCall, model: str, offer: Offer, profile: Profile, settled: Settled
+    call: FirstCall, model: str, allowed: AllowedTools, profile: Profile, settled: Settled
 ) -> Capture | None:
     """One for each call of the first answer, however many re-asks followed. None if too large."""
-    meant = offer.toolset.by_name.get(call.judged.tool) if call.judged else None
+    meant = allowed.toolset.by_name.get(call.judged.tool) if call.judged else None
     delivered, coaching = _delivered(call, settled), _coaching(call)
     replay = {
         **(_as_called(call.judged) if call.judged else _as_written(call.verdict)),
-        "tools": [meant.definition] if meant else [{"name": n} for n in offer.toolset.by_name],
+        "tools": [meant.definition] if meant else [{"name": n} for n in allowed.toolset.by_name],
         "after": "\n".join(each.arguments for each in delivered) if delivered else coaching,
         "delivered": [{"name": each.full_name, "arguments": each.arguments} for each in delivered],
         "coaching": coaching,
@@ -41,7 +41,7 @@ def _as_called(judged: Judged) -> dict[str, Json]:
         "name": judged.call.full_name,
         "arguments": judged.markup or judged.call.arguments,
         "leaked": bool(judged.markup),
-        "ending": judged.stopping,
+        "ending": judged.ending,
         "hints": call_hints(judged),
     }
 
@@ -58,7 +58,7 @@ def _coaching(call: FirstCall) -> str:
     return outcome.coaching if isinstance(outcome, Unrepairable) else ""
 
 
-def _delivered(call: FirstCall, settled: Settled) -> list[Call]:
+def _delivered(call: FirstCall, settled: Settled) -> list[ToolCall]:
     if call.outcome != "reasked":
         return list(call.judged.calls) if call.judged else []
     # A re-ask replaces all the calls, so the valid ones come again.

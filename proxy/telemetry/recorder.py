@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from proxy.model import rules
-from proxy.model.calls import Offer
-from proxy.model.hints import Row, call_hints, reply_hints, row, rule_hints
+from proxy.model.calls import AllowedTools
+from proxy.model.hints import HintRow, call_hints, reply_hints, row, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
 from proxy.model.verdict import Settled, Verdict
@@ -38,25 +38,29 @@ class Telemetry:
         self._plain_turns = Counter[tuple[Route, bool, tuple[str, ...]]]()
         self._thread = ThreadPoolExecutor(1, "toolmend-store")
 
-    def record(self, route: Route, offer: Offer, profile: Profile, settled: Settled) -> None:
-        if (tools := account.plain_tools(offer, settled)) is not None:
+    def record(
+        self, route: Route, allowed: AllowedTools, profile: Profile, settled: Settled
+    ) -> None:
+        if (tools := account.plain_tools(allowed, settled)) is not None:
             if tools:
                 self._plain_turns[route, profile.observe, tools] += 1
             return
-        model, calls = label(route[0]), account.first_calls(offer, settled)
+        model, calls = label(route[0]), account.first_calls(allowed, settled)
         self._count_turn(route, settled.outcome, account.turn_counts(calls, profile, settled))
         for call in calls:
             self._count_call(model, call, profile)
         self._count_changes(model, profile, settled)
-        _explain_turn(model, offer, profile, settled)
+        _explain_turn(model, allowed, profile, settled)
         if self._capture:
             faulty = (call for call in calls if call.outcome != "clean")
-            captures = (capture_of(call, model, offer, profile, settled) for call in faulty)
+            captures = (capture_of(call, model, allowed, profile, settled) for call in faulty)
             self._batch.captures.extend(filter(None, captures))
 
-    def mended_history(self, model: str, offer: Offer, profile: Profile, tools: list[str]) -> None:
+    def mended_history(
+        self, model: str, allowed: AllowedTools, profile: Profile, tools: list[str]
+    ) -> None:
         """These calls were counted when they were made, and come again with every request."""
-        hints = [row(tool_label(tool, offer), rules.HISTORY_ARGUMENTS) for tool in tools]
+        hints = [row(tool_label(tool, allowed), rules.HISTORY_ARGUMENTS) for tool in tools]
         if hints:
             self._count_mends(label(model), hints)
             _log("repaired", label(model), 0, hints, profile)
@@ -65,7 +69,7 @@ class Telemetry:
         self._count_mends(label(model), rule_hints(mends))
         _log("mended", label(model), 0, rule_hints(mends), profile)
 
-    def _count_mends(self, model: str, hints: list[Row]) -> None:
+    def _count_mends(self, model: str, hints: list[HintRow]) -> None:
         for hint in hints:
             self.metrics.rule(model, hint["tool"], hint["rule"], "repaired")
         for rule in {hint["rule"] for hint in hints}:
@@ -145,21 +149,23 @@ def _minute() -> int:
     return int(time.time()) // 60 * 60
 
 
-def _explain_turn(model: str, offer: Offer, profile: Profile, settled: Settled) -> None:
+def _explain_turn(model: str, allowed: AllowedTools, profile: Profile, settled: Settled) -> None:
     for verdict in settled.first:
-        _explain(model, offer, profile, 0, verdict)
+        _explain(model, allowed, profile, 0, verdict)
     for attempt, reask in enumerate(settled.reasks, 1):
         if reask.verdict:
-            _explain(model, offer, profile, attempt, reask.verdict)
+            _explain(model, allowed, profile, attempt, reask.verdict)
     if hints := rule_hints(settled.rules):
         _log("refused" if settled.outcome == "refused" else "repaired", model, 0, hints, profile)
 
 
-def _explain(model: str, offer: Offer, profile: Profile, attempt: int, verdict: Verdict) -> None:
+def _explain(
+    model: str, allowed: AllowedTools, profile: Profile, attempt: int, verdict: Verdict
+) -> None:
     """One line for each call that was not clean, and one for the reply as a whole."""
     for judged in verdict.judged:
         if judged.status != "clean":
-            hints = call_hints(judged, tool_label(judged.tool, offer))
+            hints = call_hints(judged, tool_label(judged.tool, allowed))
             _log(judged.status, model, attempt, hints, profile)
     if hints := reply_hints(verdict):
         _log("refused" if verdict.problem else "repaired", model, attempt, hints, profile)
@@ -168,7 +174,7 @@ def _explain(model: str, offer: Offer, profile: Profile, attempt: int, verdict: 
         log.info("re-ask %d %s model=%s", attempt, text, json.dumps(model))
 
 
-def _log(kind: str, model: str, attempt: int, hints: list[Row], profile: Profile) -> None:
+def _log(kind: str, model: str, attempt: int, hints: list[HintRow], profile: Profile) -> None:
     observed = profile.observe
     changes = " ".join(hint["rule"] + f"@{hint['path']}".removesuffix("@$") for hint in hints[:8])
     tool = hints[0]["tool"] if hints else ""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from proxy.model.calls import Offer
+from proxy.model.calls import AllowedTools
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.request import Message, Request
@@ -15,11 +15,11 @@ from repair.internal import History, Rule, Scanner
 
 
 @dataclass(slots=True)
-class Terms:
+class TurnContext:
     """`read_conversation` parses the whole request, so it is called only when a turn goes wrong."""
 
     request: Request
-    offer: Offer
+    allowed: AllowedTools
     profile: Profile
     read_conversation: Callable[[], Sequence[Message]] = tuple
     client: Client = clients.UNKNOWN
@@ -48,7 +48,7 @@ class Terms:
         return rule.id not in self.profile.posture.disable
 
     def scanner(self) -> Scanner:
-        return Scanner(self.offer.toolset, self.profile.posture)
+        return Scanner(self.allowed.toolset, self.profile.posture)
 
     def history(self) -> History:
         results = [message.text for message in self.conversation if message.role == "tool"]

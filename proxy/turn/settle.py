@@ -8,10 +8,10 @@ from proxy.model import rules
 from proxy.model.events import Usage
 from proxy.model.hints import hints_of, rule_hints
 from proxy.model.reply import Answer
-from proxy.model.verdict import Deliver, Ending, RelayError, Settled, TurnOutcome, Verdict
-from proxy.turn.context import Terms
+from proxy.model.verdict import Conclusion, Deliver, RelayError, Settled, TurnOutcome, Verdict
+from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.recover.give_up import GIVE_UP, Impasse
+from proxy.turn.recover.give_up import GIVE_UP, FailedTurn
 from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
 from proxy.turn.reply.delivery import delivery_of, is_changed
 from proxy.turn.reply.judge import judge
@@ -21,47 +21,47 @@ from repair.internal import Json
 _NOT_RETRIED = Retried()
 
 
-def verdicts_on(terms: Terms, answer: Answer) -> tuple[Verdict, ...]:
-    return tuple(permitted(terms, judge(terms, answer, reply)) for reply in answer.replies)
+def verdicts_on(context: TurnContext, answer: Answer) -> tuple[Verdict, ...]:
+    return tuple(permitted(context, judge(context, answer, reply)) for reply in answer.replies)
 
 
-def is_the_backends_own(terms: Terms, answer: Answer) -> bool:
+def is_the_backends_own(context: TurnContext, answer: Answer) -> bool:
     """Whether the answer is an error that has nothing to do with a call."""
     if answer.error is None or not answer.error.is_fatal:
         return False
-    return terms.request.tool_choice.mode == "none" or not is_parser_error(answer.error)
+    return context.request.tool_choice.mode == "none" or not is_parser_error(answer.error)
 
 
-def settle(terms: Terms, answer: Answer) -> Asking[Settled]:
-    if is_the_backends_own(terms, answer):
+def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
+    if is_the_backends_own(context, answer):
         return Settled(RelayError(), "clean")
-    first = verdicts_on(terms, answer)
+    first = verdicts_on(context, answer)
     is_refused = any(verdict.refusals for verdict in first)
     retried = _NOT_RETRIED
-    if (is_refused or first[0].unread) and may_reask(terms, first):
-        retried = yield from Reasker(terms, answer, first[0]).run()
+    if (is_refused or first[0].unread) and may_reask(context, first):
+        retried = yield from Reasker(context, answer, first[0]).run()
 
-    ending: Ending
+    conclusion: Conclusion
     outcome: TurnOutcome
     if retried.accepted:
-        ending, outcome = Deliver((delivery_of(first[0], retried.accepted),)), "reasked"
+        conclusion, outcome = Deliver((delivery_of(first[0], retried.accepted),)), "reasked"
     elif is_refused:
-        impasse = Impasse(terms, answer, first, retried.words)
-        ending, outcome = GIVE_UP[terms.profile.on_failure](impasse), "refused"
+        failed = FailedTurn(context, answer, first, retried.words)
+        conclusion, outcome = GIVE_UP[context.profile.on_failure](failed), "refused"
     else:
-        ending = Deliver(tuple(delivery_of(verdict, verdict) for verdict in first))
-        outcome = "repaired" if _is_changed(ending, first) else "clean"
-    settled = Settled(ending, outcome, first, retried.reasks)
-    if isinstance(ending, Deliver) and outcome != "clean" and _is_changed(ending, first):
+        conclusion = Deliver(tuple(delivery_of(verdict, verdict) for verdict in first))
+        outcome = "repaired" if _is_changed(conclusion, first) else "clean"
+    settled = Settled(conclusion, outcome, first, retried.reasks)
+    if isinstance(conclusion, Deliver) and outcome != "clean" and _is_changed(conclusion, first):
         report, usage = _report(settled, answer, retried), _usage(answer, retried)
         # A later request that builds on this response must find the delivered calls in it.
         stored_as = retried.reasks[-1].stored_as if retried.accepted else ""
-        return replace(settled, ending=Deliver(ending.deliveries, report, usage, stored_as))
+        return replace(settled, conclusion=Deliver(conclusion.deliveries, report, usage, stored_as))
     return settled
 
 
-def _is_changed(ending: Deliver, first: Sequence[Verdict]) -> bool:
-    return any(map(is_changed, ending.deliveries)) or any(verdict.rules for verdict in first)
+def _is_changed(conclusion: Deliver, first: Sequence[Verdict]) -> bool:
+    return any(map(is_changed, conclusion.deliveries)) or any(verdict.rules for verdict in first)
 
 
 def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Json]:

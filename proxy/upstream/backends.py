@@ -20,7 +20,7 @@ from proxy.upstream.headers import with_credentials
 from proxy.upstream.silence import SilenceWatch
 
 FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
-Body = bytes | aiohttp.StreamReader | None
+Payload = bytes | aiohttp.StreamReader | None
 # The addresses to which the request in hand has opened a socket: none, if it reused one.
 _dialled: ContextVar[list[aiohttp.AddrInfoType]] = ContextVar("dialled")
 
@@ -49,7 +49,7 @@ class Backends:
         method: str,
         target: str,
         headers: CIMultiDict[str],
-        body: Body,
+        body: Payload,
         *,
         decompress: bool,
     ) -> aiohttp.ClientResponse:

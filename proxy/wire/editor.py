@@ -9,18 +9,18 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from proxy.model import edits
-from proxy.model.calls import Tool, ToolKind
+from proxy.model.calls import DeclaredTool, ToolKind
 from proxy.model.edits import Edit
 from proxy.model.request import Message, Request, ToolChoice
 from proxy.wire import rawjson
-from proxy.wire.history import Exchange, History, Part, Said
+from proxy.wire.history import CallTurn, HistoryFormat, Part, Said
 from proxy.wire.rawjson import NULL, without
 from proxy.wire.reshaping import RESHAPES, tools_as_text
 from repair.internal import Json
 
 Fields = dict[str, Json]
 # From a tool and its entry in `tools` to a new entry, or to None.
-ToolChange = Callable[[Tool, Json], Json]
+ToolChange = Callable[[DeclaredTool, Json], Json]
 _NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 _PEEK_KEYS = {
     "logprobs": "logprobs",
@@ -30,7 +30,7 @@ _PEEK_KEYS = {
 _AUTO = ToolChoice()
 
 
-class Body(Struct, gc=False):
+class CommonFields(Struct, gc=False):
     """The fields that every protocol's request has. Those that we do not name are only skimmed."""
 
     model: str | None = None
@@ -45,7 +45,7 @@ class Editor(ABC):
     The defaults are those of Chat Completions, which the others mostly follow.
     """
 
-    history: ClassVar[History]
+    history: ClassVar[HistoryFormat]
     schema_key: ClassVar[str] = "parameters"
     arguments_key: ClassVar[str] = "arguments"
     arguments_are_text: ClassVar[bool] = True
@@ -54,7 +54,7 @@ class Editor(ABC):
         self.body = body
         self.request, self.raw_tools = self._skim(body)
 
-    def tools(self) -> list[Tool]:
+    def tools(self) -> list[DeclaredTool]:
         """An entry that cannot be read declares nothing."""
         entries = rawjson.loads(self.raw_tools)
         return self._declared(entries) if isinstance(entries, list) else []
@@ -143,7 +143,9 @@ class Editor(ABC):
         return fields if changed == entries else fields | {"tools": changed}
 
     def _changed_tools(self, entries: list[Json], change: ToolChange) -> list[Json]:
-        changed = (change(self._tool(entry) or Tool("", "opaque"), entry) for entry in entries)
+        changed = (
+            change(self._tool(entry) or DeclaredTool("", "opaque"), entry) for entry in entries
+        )
         return [entry for entry in changed if entry is not None]
 
     def _with_schema(self, entry: Json, schema: Json) -> Json:
@@ -179,21 +181,21 @@ class Editor(ABC):
             history if isinstance(history, list) else [{"role": "user", "content": history or ""}]
         )
 
-    def _declared(self, entries: list[Json]) -> list[Tool]:
+    def _declared(self, entries: list[Json]) -> list[DeclaredTool]:
         return [tool for entry in entries if (tool := self._tool(entry))]
 
-    def _tool(self, entry: Json) -> Tool | None:
+    def _tool(self, entry: Json) -> DeclaredTool | None:
         try:
             tool = self._read_tool(entry)
         except rawjson.UNREADABLE:
             return None
         return tool if isinstance(tool.name, str) else None
 
-    def _read_tool(self, entry: Json) -> Tool:
+    def _read_tool(self, entry: Json) -> DeclaredTool:
         kind = entry.get("type", "function")
         definition = entry.get(kind, entry)
         known: ToolKind = kind if kind in ("function", "custom") else "opaque"
-        return Tool(definition["name"], known, definition)
+        return DeclaredTool(definition["name"], known, definition)
 
     def _earlier_calls(self, entry: Raw) -> Iterator[Raw]:
         """Each object in one history entry that holds a call's name and arguments."""
@@ -246,7 +248,7 @@ def _messages(part: Part) -> list[Message]:
     if isinstance(part, Said):
         role: Json = part.role if part.role in ("user", "assistant") else "system"
         return [Message(role, _text_of(part.content))]
-    if not isinstance(part, Exchange):
+    if not isinstance(part, CallTurn):
         return []
     results = [Message("tool", _text_of(result.content)) for result in part.results]
     turn = Message("assistant", _text_of(part.said.content), part.calls)

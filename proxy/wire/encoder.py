@@ -28,13 +28,13 @@ class Encoder(ABC):
         fields = {"message": error.message, "type": kind, "param": None, "code": error.code}
         return {"error": fields}
 
-    def whole(self, body: bytes | None, ending: Deliver) -> bytes:
+    def whole(self, body: bytes | None, conclusion: Deliver) -> bytes:
         """A plain response. There is no `body` if the backend gave only an error."""
         body = rawjson.dumps(self._blank()) if body is None else self._without_ours(body)
-        if ending.report is None:
+        if conclusion.report is None:
             return body
-        document = self._rewritten(rawjson.loads_to_rewrite(body), ending)
-        return rawjson.dumps(document | {"toolmend": ending.report})
+        document = self._rewritten(rawjson.loads_to_rewrite(body), conclusion)
+        return rawjson.dumps(document | {"toolmend": conclusion.report})
 
     def write(self, event: Event) -> bytes:
         if isinstance(event, Text):
@@ -66,7 +66,7 @@ class Encoder(ABC):
         return b""
 
     @abstractmethod
-    def close(self, ending: Deliver) -> bytes: ...
+    def close(self, conclusion: Deliver) -> bytes: ...
 
     @abstractmethod
     def heartbeat(self) -> bytes:
@@ -80,7 +80,7 @@ class Encoder(ABC):
         """A plain response with nothing in it."""
 
     @abstractmethod
-    def _rewritten(self, document: Json, ending: Deliver) -> dict[str, Json]: ...
+    def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]: ...
 
     @abstractmethod
     def _text(self, event: Text) -> bytes:

@@ -10,7 +10,7 @@ from typing import ClassVar, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from repair.internal import Json
 
 
@@ -28,11 +28,11 @@ class Result(Struct, frozen=True):
     source: Json
 
 
-class Exchange(Struct, frozen=True):
+class CallTurn(Struct, frozen=True):
     """The model's turn with calls, whose `source` is their wire form, and the results for them."""
 
     said: Said
-    calls: tuple[Call, ...]
+    calls: tuple[ToolCall, ...]
     results: tuple[Result, ...] = ()
 
 
@@ -42,10 +42,10 @@ class Kept(Struct, frozen=True):
     source: Json
 
 
-Part: TypeAlias = Said | Exchange | Kept
+Part: TypeAlias = Said | CallTurn | Kept
 
 
-class History(ABC):
+class HistoryFormat(ABC):
     """A system prompt that has a field of its own is read as the first part."""
 
     key: ClassVar[str] = "messages"
@@ -76,7 +76,7 @@ class History(ABC):
         return [part for parts in lists for part in parts]
 
     def _joined(self, last: Part, piece: Part | Result) -> list[Part]:
-        if isinstance(last, Exchange) and isinstance(piece, Result):
+        if isinstance(last, CallTurn) and isinstance(piece, Result):
             return [replace(last, results=(*last.results, piece))]
         return [last, _alone(piece)]
 
@@ -93,7 +93,7 @@ class History(ABC):
 
 def _alone(piece: Part | Result) -> Part:
     """A result may follow no call: with `previous_response_id`, its call is on the server."""
-    return Exchange(Said("assistant", ""), (), (piece,)) if isinstance(piece, Result) else piece
+    return CallTurn(Said("assistant", ""), (), (piece,)) if isinstance(piece, Result) else piece
 
 
 def entry_of(said: Said) -> dict[str, Json]:

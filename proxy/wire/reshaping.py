@@ -6,14 +6,14 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from proxy.model.edits import ToolsAsText
-from proxy.wire.history import Exchange, History, Part, Result, Said
+from proxy.wire.history import CallTurn, HistoryFormat, Part, Result, Said
 from repair.internal import Json
 
 _SYSTEM_ROLES = ("system", "developer")
 _OPENING = "Begin."
 
 
-def system_first(parts: list[Part], history: History) -> list[Part]:
+def system_first(parts: list[Part], history: HistoryFormat) -> list[Part]:
     """Those at the start become one. A later one stays in its place, which a prefix cache needs."""
     leading = [part for part in takewhile(_is_system, parts) if isinstance(part, Said)]
     rest = [_as_user(part) if _is_system(part) else part for part in parts[len(leading) :]]
@@ -24,7 +24,7 @@ def system_first(parts: list[Part], history: History) -> list[Part]:
     return [replace(leading[0], role="system", content=content), *rest]
 
 
-def alternating(parts: list[Part], history: History) -> list[Part]:
+def alternating(parts: list[Part], history: HistoryFormat) -> list[Part]:
     """Templates that insist on this count neither the model's calls nor their results as turns."""
     merged: list[Part] = []
     for part in system_first(parts, history):
@@ -35,20 +35,20 @@ def alternating(parts: list[Part], history: History) -> list[Part]:
     return merged
 
 
-def no_null(parts: list[Part], history: History) -> list[Part]:
+def no_null(parts: list[Part], history: HistoryFormat) -> list[Part]:
     return [_without_null(part) for part in parts]
 
 
-def calls_alone(parts: list[Part], history: History) -> list[Part]:
+def calls_alone(parts: list[Part], history: HistoryFormat) -> list[Part]:
     """Text beside calls moves into the first result. It may be our coaching."""
-    return [_text_moved(part, history) if isinstance(part, Exchange) else part for part in parts]
+    return [_text_moved(part, history) if isinstance(part, CallTurn) else part for part in parts]
 
 
-def one_call_a_turn(parts: list[Part], history: History) -> list[Part]:
+def one_call_a_turn(parts: list[Part], history: HistoryFormat) -> list[Part]:
     return [turn for part in parts for turn in _turns(part)]
 
 
-RESHAPES: dict[str, Callable[[list[Part], History], list[Part]]] = {
+RESHAPES: dict[str, Callable[[list[Part], HistoryFormat], list[Part]]] = {
     "system first": system_first,
     "alternating": alternating,
     "no null": no_null,
@@ -57,7 +57,7 @@ RESHAPES: dict[str, Callable[[list[Part], History], list[Part]]] = {
 }
 
 
-def tools_as_text(parts: list[Part], history: History, edit: ToolsAsText) -> list[Part]:
+def tools_as_text(parts: list[Part], history: HistoryFormat, edit: ToolsAsText) -> list[Part]:
     written = [each for part in parts for each in _as_text(part, history, edit)]
     if not edit.instructions:
         return written
@@ -70,7 +70,7 @@ def tools_as_text(parts: list[Part], history: History, edit: ToolsAsText) -> lis
 
 def _role(part: Part) -> str:
     return (
-        part.role if isinstance(part, Said) else "assistant" if isinstance(part, Exchange) else ""
+        part.role if isinstance(part, Said) else "assistant" if isinstance(part, CallTurn) else ""
     )
 
 
@@ -89,14 +89,14 @@ def _text_if_it_is(content: Json) -> Json:
     return content
 
 
-def _merged(last: Part, part: Part, history: History) -> Part | None:
+def _merged(last: Part, part: Part, history: HistoryFormat) -> Part | None:
     if isinstance(last, Said) and isinstance(part, Said) and last.role == part.role:
         return replace(last, content=history.content(last.role, last.content, part.content))
-    if isinstance(last, Said) and isinstance(part, Exchange) and last.role == "assistant":
+    if isinstance(last, Said) and isinstance(part, CallTurn) and last.role == "assistant":
         content = history.content("assistant", last.content, part.said.content)
         return replace(part, said=replace(part.said, content=content))
     if (
-        isinstance(last, Exchange)
+        isinstance(last, CallTurn)
         and last.results
         and isinstance(part, Said)
         and part.role == "user"
@@ -110,34 +110,34 @@ def _merged(last: Part, part: Part, history: History) -> Part | None:
 def _without_null(part: Part) -> Part:
     if isinstance(part, Said):
         return replace(part, content=part.content or "")
-    if not isinstance(part, Exchange):
+    if not isinstance(part, CallTurn):
         return part
     results = tuple(replace(result, content=result.content or "") for result in part.results)
     return replace(part, said=replace(part.said, content=part.said.content or ""), results=results)
 
 
-def _text_moved(exchange: Exchange, history: History) -> Exchange:
-    text = _text_if_it_is(exchange.said.content)
-    if not (text and isinstance(text, str) and exchange.results):
-        return exchange
-    first, *others = exchange.results
+def _text_moved(turn: CallTurn, history: HistoryFormat) -> CallTurn:
+    text = _text_if_it_is(turn.said.content)
+    if not (text and isinstance(text, str) and turn.results):
+        return turn
+    first, *others = turn.results
     first = replace(first, content=history.content("tool", text, first.content))
-    return Exchange(replace(exchange.said, content=""), exchange.calls, (first, *others))
+    return CallTurn(replace(turn.said, content=""), turn.calls, (first, *others))
 
 
 def _turns(part: Part) -> Iterator[Part]:
-    if not isinstance(part, Exchange) or len(part.calls) != len(part.results):
+    if not isinstance(part, CallTurn) or len(part.calls) != len(part.results):
         yield part
         return
     by_id = {str(result.call_id): result for result in part.results}
     has_ids = by_id.keys() == {call.id for call in part.calls} and len(by_id) == len(part.calls)
     for number, call in enumerate(part.calls):
         result = by_id[call.id] if has_ids else part.results[number]
-        yield Exchange(Said("assistant", "") if number else part.said, (call,), (result,))
+        yield CallTurn(Said("assistant", "") if number else part.said, (call,), (result,))
 
 
-def _as_text(part: Part, history: History, edit: ToolsAsText) -> list[Part]:
-    if not isinstance(part, Exchange):
+def _as_text(part: Part, history: HistoryFormat, edit: ToolsAsText) -> list[Part]:
+    if not isinstance(part, CallTurn):
         return [part]
     calls = "\n".join(map(edit.write_call, part.calls))
     said = history.content("assistant", _text_if_it_is(part.said.content), calls)
@@ -146,7 +146,7 @@ def _as_text(part: Part, history: History, edit: ToolsAsText) -> list[Part]:
     return [turn for turn in turns if turn.content]
 
 
-def _wrapped(result: Result, history: History, edit: ToolsAsText) -> Json:
+def _wrapped(result: Result, history: HistoryFormat, edit: ToolsAsText) -> Json:
     (opener, closer), content = edit.around_result, _text_if_it_is(result.content or "")
     if isinstance(content, str):
         return f"{opener}\n{content}\n{closer}"

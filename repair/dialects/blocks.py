@@ -10,7 +10,7 @@ from repair.dialects.openers import Opener
 from repair.dialects.patterns import markup
 from repair.dialects.payloads import closed_again, payload
 from repair.dialects.rules import LEAKED_CALL, MARKDOWN_ESCAPE, UNMARKED_CALL
-from repair.dialects.source import Body, Overrun, Source, Written, put, skip, unescaped
+from repair.dialects.source import Overrun, ParsedBody, Source, Written, put, skip, unescaped
 from repair.dialects.tagged import tagged
 from repair.names import is_known
 from repair.outcome import Refusal
@@ -86,7 +86,7 @@ def _named(source: Source, opener: Opener) -> Block:
     return Block((Written(opener.name, document, source.text[start:end]),), end, overruns)
 
 
-def _arguments(source: Source, opener: Opener) -> Body:
+def _arguments(source: Source, opener: Opener) -> ParsedBody:
     text, start = source.text, opener.body_start
     match opener.body:
         case "json":
@@ -99,7 +99,7 @@ def _arguments(source: Source, opener: Opener) -> Body:
             document, end = pythonic.keywords(text, start)
             if text.startswith("[", opener.call_start) and text.startswith("]", end):
                 end += 1
-            return Body(document, _python_end(source, end), (closed_again(source, opener),))
+            return ParsedBody(document, _python_end(source, end), (closed_again(source, opener),))
     raise Refusal(SYNTAX, "the arguments are in no known form; write them as one JSON object")
 
 

@@ -4,7 +4,7 @@ import re
 
 from repair import tokens
 from repair.dialects.openers import Opener
-from repair.dialects.source import Body, Overrun, Source, cut_off, put
+from repair.dialects.source import Overrun, ParsedBody, Source, cut_off, put
 from repair.dialects.tagged import Field, document_of, unclear
 from repair.dialects.templates import either
 from repair.outcome import Refusal
@@ -16,7 +16,7 @@ _NAMESPACE = tokens.MINIMAX_NAMESPACE
 _LIST_ITEM = "item"
 
 
-def elements(source: Source, opener: Opener) -> Body:
+def elements(source: Source, opener: Opener) -> ParsedBody:
     text, start = source.text, opener.body_start
     if text.startswith(_NAMESPACE, start):
         arguments, end = _nested(source, start, depth=0)
@@ -32,7 +32,9 @@ def elements(source: Source, opener: Opener) -> Body:
         if source.ending != "stop":
             raise cut_off()
     check_size(text[start:end])
-    return Body(document, end, (*overruns, Overrun(opener.like(source.markup), opener.closer)))
+    return ParsedBody(
+        document, end, (*overruns, Overrun(opener.like(source.markup), opener.closer))
+    )
 
 
 def _flat(source: Source, pos: int) -> list[Field]:

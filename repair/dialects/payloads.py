@@ -6,7 +6,7 @@ from collections.abc import Callable
 from repair import tokens
 from repair.dialects.envelopes import ENVELOPE_KEYS, name_in
 from repair.dialects.openers import Opener
-from repair.dialects.source import Body, Overrun, Source, skip
+from repair.dialects.source import Overrun, ParsedBody, Source, skip
 from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size, read
@@ -27,7 +27,7 @@ _STRING_AND_OBJECT_END = rf"""(?:["']|{tokens.any_of(*tokens.STRING_DELIMITERS)}
 _NAME_SEARCH = 512
 
 
-def payload(source: Source, opener: Opener) -> Body:
+def payload(source: Source, opener: Opener) -> ParsedBody:
     """Read to the value's own end if it has one, and else to what closes the call."""
     known = _known_keys(_tool(source, opener))
     try:
@@ -39,8 +39,8 @@ def payload(source: Source, opener: Opener) -> Body:
     if document.rules.keys() & {CLOSING_BRACE.id, INNER_QUOTES.id, STRING_DELIMITER_ID}:
         # Its strings were not escaped, so its end may have been a part of one.
         overrun = Overrun(r"""\{\s*+["']?[\w\-]++["']?\s*+:""", _STRING_AND_OBJECT_END)
-        return Body(document, end, (overrun, closed_again(source, opener)))
-    return Body(document, end, (closed_again(source, opener),))
+        return ParsedBody(document, end, (overrun, closed_again(source, opener)))
+    return ParsedBody(document, end, (closed_again(source, opener),))
 
 
 def closed_again(source: Source, opener: Opener) -> Overrun:

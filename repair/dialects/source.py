@@ -64,7 +64,7 @@ class Overrun(NamedTuple):
         return last
 
 
-class Body(NamedTuple):
+class ParsedBody(NamedTuple):
     """What a grammar read, and the index after it."""
 
     document: Document

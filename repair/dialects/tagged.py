@@ -12,7 +12,7 @@ from repair import tokens
 from repair.coaching import quoted
 from repair.dialects.patterns import Parameter, closer_of
 from repair.dialects.rules import UNPAIRED_TAG
-from repair.dialects.source import Body, Overrun, Source, cut_off, put, skip
+from repair.dialects.source import Overrun, ParsedBody, Source, cut_off, put, skip
 from repair.dialects.templates import either
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
@@ -49,12 +49,12 @@ class _Opened(NamedTuple):
         return self.tag["key"]
 
 
-def tagged(source: Source, pos: int, tool: Tool | None, closer: str) -> Body:
+def tagged(source: Source, pos: int, tool: Tool | None, closer: str) -> ParsedBody:
     """The parameters from `pos` on, in a call that ends with the pattern `closer`."""
     first = _opened_at(source, pos)
     if first is None:
-        return Body(Document([{}]), pos, ())
-    call = _Call(source, tool, either([closer, closer_of((first.kind.row,))]))
+        return ParsedBody(Document([{}]), pos, ())
+    call = _OpenCall(source, tool, either([closer, closer_of((first.kind.row,))]))
     fields: list[Field] = []
     end = pos
     while opened := _opened_at(source, skip(_SPACE, source.text, end)):
@@ -69,7 +69,7 @@ def tagged(source: Source, pos: int, tool: Tool | None, closer: str) -> Body:
         Overrun(source.markup.any_parameter, first.kind.closer),
         Overrun(source.markup.any_opener, call.closer),
     )
-    return Body(document_of(fields, tool), end, overruns)
+    return ParsedBody(document_of(fields, tool), end, overruns)
 
 
 def document_of(fields: list[Field], tool: Tool | None) -> Document:
@@ -119,7 +119,7 @@ def _opened_at(source: Source, pos: int) -> _Opened | None:
 
 
 @dataclass(frozen=True)
-class _Call:
+class _OpenCall:
     source: Source
     tool: Tool | None
     closer: str  # a pattern for what closes a call in this format
@@ -163,8 +163,8 @@ class _Call:
     def _closer_before_structure(self, kind: Parameter) -> re.Pattern[str]:
         markup = self.source.markup
         the_end = rf"(?:\s*+(?:{markup.any_closer}|{markup.leftover})){{0,8}}+\s*+\Z"
-        structure = rf"\s*+(?:{markup.any_parameter}|{self.closer}|{markup.any_opener})|{the_end}"
-        return re.compile(rf"{kind.closer}(?P<again>\s*+{kind.closer})?(?={structure})")
+        quoting = rf"\s*+(?:{markup.any_parameter}|{self.closer}|{markup.any_opener})|{the_end}"
+        return re.compile(rf"{kind.closer}(?P<again>\s*+{kind.closer})?(?={quoting})")
 
     def _inner_parameter(self, outer: _Opened, start: int, end: int) -> _Opened | None:
         """The first opener in a value that could be the next parameter's."""

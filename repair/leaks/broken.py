@@ -9,8 +9,8 @@ from repair.dialects.envelopes import ARGUMENTS_KEY, name_in
 from repair.dialects.openers import Opener
 from repair.dialects.payloads import closed_again
 from repair.dialects.source import Source, Written, ends_line, skip, unescaped
-from repair.leaks.quoting import Structure
-from repair.leaks.segments import Attempt, Passage, Role, Verdict
+from repair.leaks.quoting import Quoting
+from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.leaks.unknown_dialect import is_definition
 from repair.outcome import Refusal
 from repair.reading.document import Document
@@ -33,7 +33,7 @@ class _Reach(NamedTuple):
     has_closer: bool
 
 
-def broken(source: Source, opener: Opener, place: Structure, refusal: Refusal) -> Verdict:
+def broken(source: Source, opener: Opener, place: Quoting, refusal: Refusal) -> Segment:
     """An attempt that holds `refusal` takes its text away, so its reach must be known."""
     text = source.text
     if opener.body == "keywords" and not (opener.native or place.fresh):
@@ -67,7 +67,7 @@ def _words(opener: Opener, refusal: Refusal) -> Passage:
 
 
 def _role_in_markup(
-    source: Source, opener: Opener, place: Structure, reach: _Reach | None, name: str
+    source: Source, opener: Opener, place: Quoting, reach: _Reach | None, name: str
 ) -> Role | None:
     """None if it is an attempt."""
     text = source.text
@@ -90,7 +90,7 @@ def _role_in_markup(
 
 
 def _role_without_markup(
-    source: Source, opener: Opener, place: Structure, reach: _Reach | None, tool: Tool | None
+    source: Source, opener: Opener, place: Quoting, reach: _Reach | None, tool: Tool | None
 ) -> Role | None:
     """None if it is an attempt. Broken code is just code, unless only a call would stand there."""
     text = source.text

@@ -9,8 +9,8 @@ from dataclasses import replace
 from repair import tokens
 from repair.dialects.openers import Opener
 from repair.dialects.source import Overrun, skip
-from repair.leaks.position import Judge, prose_follows_fence
-from repair.leaks.quoting import Structure
+from repair.leaks.position import Positions, prose_follows_fence
+from repair.leaks.quoting import Quoting
 from repair.leaks.segments import Attempt, Passage, Role
 
 # How far after an opener the answer may lie.
@@ -26,19 +26,19 @@ _WINDOW_ENDS = (re.compile(r"\n\s*+\S"), re.compile(r"\n[ \t\r]*+\n\s*+\S"))
 _SPACE = re.compile(r"\s*+")
 
 
-def surely_text(judge: Judge, opener: Opener, place: Structure) -> Passage | None:
-    text = judge.source.text
+def early_release(positions: Positions, opener: Opener, place: Quoting) -> Passage | None:
+    text = positions.source.text
     if opener.body == "thought":
-        return _thought_before_words(judge, opener)
+        return _thought_before_words(positions, opener)
     if opener.fence:
         is_example = prose_follows_fence(text[: opener.start + HORIZON], opener)
         return Passage(opener.start, opener.start + 1, Role.WORDS) if is_example else None
     if not (opener.native and place.starts_line):
         for window_end in _WINDOW_ENDS:
             end = window_end.search(text, opener.body_start, opener.start + _NEAR)
-            if end and (passage := _whole_passage(judge.up_to(end.end()), opener, place)):
+            if end and (passage := _whole_passage(positions.up_to(end.end()), opener, place)):
                 return passage
-    return _drafts(judge, opener)
+    return _drafts(positions, opener)
 
 
 def ends_a_thought(text: str, start: int, end: int) -> int | None:
@@ -55,38 +55,38 @@ def thought_tokens(text: str, opener: Opener) -> list[tuple[int, int]]:
     return [(opener.start, start), *([(end, end + len(closer))] if end >= 0 else [])]
 
 
-def _whole_passage(window: Judge, opener: Opener, place: Structure) -> Passage | None:
+def _whole_passage(window: Positions, opener: Opener, place: Quoting) -> Passage | None:
     """A mention or some data that begins and ends within a few lines."""
-    verdict = window.verdict(opener, place)
-    if isinstance(verdict, Attempt) or not verdict.is_final:
+    segment = window.segment(opener, place)
+    if isinstance(segment, Attempt) or not segment.is_final:
         return None
-    is_code = verdict.end <= opener.body_start + 1
-    return verdict if is_code or not window.may_run_on(verdict.end) else None
+    is_code = segment.end <= opener.body_start + 1
+    return segment if is_code or not window.may_run_on(segment.end) else None
 
 
-def _thought_before_words(judge: Judge, opener: Opener) -> Passage | None:
+def _thought_before_words(positions: Positions, opener: Opener) -> Passage | None:
     """A thought's tokens go only if a call follows it."""
-    text = judge.source.text[: opener.start + HORIZON]
+    text = positions.source.text[: opener.start + HORIZON]
     opening, *closing = thought_tokens(text, opener)
-    if not closing or judge.openers.at(text, skip(_SPACE, text, closing[0][1]), partial=True):
+    if not closing or positions.openers.at(text, skip(_SPACE, text, closing[0][1]), partial=True):
         return None
     return Passage(*opening, Role.WORDS)
 
 
-def _drafts(judge: Judge, opener: Opener) -> Passage | None:
+def _drafts(positions: Positions, opener: Opener) -> Passage | None:
     """Whole calls before the end of a thought. In an unfinished one, that tag may be a value's."""
-    end = ends_a_thought(judge.source.text, opener.start, opener.start + HORIZON)
+    end = ends_a_thought(positions.source.text, opener.start, opener.start + HORIZON)
     if end is None or end <= opener.body_start:
         return None
-    thought, place = judge.up_to(end), Structure()
+    thought, place = positions.up_to(end), Quoting()
     overruns: tuple[Overrun, ...] = ()
     draft = opener
     for _ in range(_MAX_DRAFTS):
-        verdict = thought.verdict(replace(draft, fence=""), place)
-        if not isinstance(verdict, Attempt) or any(c.arguments.refusal for c in verdict.calls):
+        segment = thought.segment(replace(draft, fence=""), place)
+        if not isinstance(segment, Attempt) or any(c.arguments.refusal for c in segment.calls):
             return None
-        overruns += verdict.overruns
-        following = judge.openers.next(thought.source.text, verdict.end)
+        overruns += segment.overruns
+        following = positions.openers.next(thought.source.text, segment.end)
         if following is None:
             return Passage(opener.start, end, Role.EXAMPLE, overruns=overruns)
         draft = following

@@ -10,8 +10,8 @@ from repair import names
 from repair.dialects.rules import RESPELLED_CALL, UNMARKED_CALL
 from repair.dialects.source import Written, skip
 from repair.leaks.echoes import Echoes
-from repair.leaks.hindsight import Span, Survey
-from repair.leaks.segments import Attempt, Role, Verdict
+from repair.leaks.hindsight import Hindsight, Span
+from repair.leaks.segments import Attempt, Role, Segment
 from repair.leaks.unknown_dialect import Suspect
 from repair.outcome import Unrepairable
 from repair.posture import Posture
@@ -53,19 +53,21 @@ class Sieve:
     posture: Posture
     echoes: Echoes
 
-    def findings(self, survey: Survey, suspects: Iterable[Suspect], held: int) -> Findings:
+    def findings(self, in_hindsight: Hindsight, suspects: Iterable[Suspect], held: int) -> Findings:
         """`held` is where the text starts that has not gone out."""
-        verdicts = [verdict for verdict in survey.verdicts if not self.is_echo(verdict)]
-        caught = [each for each in suspects if self._is_attempt(each, verdicts)]
+        segments = [segment for segment in in_hindsight.segments if not self.is_echo(segment)]
+        caught = [each for each in suspects if self._is_attempt(each, segments)]
         # What follows a call whose end is unknown may be one of its arguments.
-        doubts = [survey.followed_at[each] for each in caught if each in survey.followed_at]
-        doubts += [v.end for v in verdicts if not (isinstance(v, Attempt) and v.end_is_sure)]
+        doubts = [
+            in_hindsight.followed_at[each] for each in caught if each in in_hindsight.followed_at
+        ]
+        doubts += [v.end for v in segments if not (isinstance(v, Attempt) and v.end_is_sure)]
         doubt_starts = min(doubts, default=len(self.text))
-        attempts = [v for v in verdicts if isinstance(v, Attempt) and v.start < doubt_starts]
+        attempts = [v for v in segments if isinstance(v, Attempt) and v.start < doubt_starts]
         unread = [each.tool.name for each in caught]
-        unread += [tool for v in verdicts if v not in attempts for tool in self._tools_tried(v)]
+        unread += [tool for v in segments if v not in attempts for tool in self._tools_tried(v)]
         spans = [(attempt.start, attempt.end) for attempt in attempts]
-        prose = _without(self.text, held, [*spans, *survey.thought_tokens] if spans else [])
+        prose = _without(self.text, held, [*spans, *in_hindsight.thought_tokens] if spans else [])
         return Findings(prose, self.leaks(attempts), tuple(dict.fromkeys(unread)))
 
     def leaks(self, attempts: list[Attempt]) -> tuple[Leak, ...]:
@@ -101,10 +103,10 @@ class Sieve:
                 return count
         return len(meanings)
 
-    def is_echo(self, verdict: Verdict) -> bool:
-        if not isinstance(verdict, Attempt):
-            return self.echoes.holds(self.text[verdict.start : verdict.end])
-        copied = (call for call in verdict.calls if self.echoes.holds(call.spelling))
+    def is_echo(self, segment: Segment) -> bool:
+        if not isinstance(segment, Attempt):
+            return self.echoes.holds(self.text[segment.start : segment.end])
+        copied = (call for call in segment.calls if self.echoes.holds(call.spelling))
         return not all(map(self._was_made_before, copied))
 
     def _leak(self, call: Written, attempt: Attempt) -> Leak:
@@ -124,18 +126,18 @@ class Sieve:
         calls = [(c.name, json.loads(c.arguments, parse_float=_number)) for c in outcome.calls]
         return json.dumps(calls, sort_keys=True)
 
-    def _is_attempt(self, suspect: Suspect, verdicts: list[Verdict]) -> bool:
+    def _is_attempt(self, suspect: Suspect, segments: list[Segment]) -> bool:
         if not suspect.gives_a_parameter() or self.echoes.holds(suspect.line):
             return False
-        calls = (call for v in verdicts if isinstance(v, Attempt) for call in v.calls)
+        calls = (call for v in segments if isinstance(v, Attempt) for call in v.calls)
         return not any(_spells_out(suspect, call) for call in calls)
 
-    def _tools_tried(self, verdict: Verdict) -> Iterator[str]:
-        if isinstance(verdict, Attempt):
-            tools = (names.resolve(call.name, self.toolset.by_name) for call in verdict.calls)
+    def _tools_tried(self, segment: Segment) -> Iterator[str]:
+        if isinstance(segment, Attempt):
+            tools = (names.resolve(call.name, self.toolset.by_name) for call in segment.calls)
             yield from filter(None, tools)
-        elif verdict.role is Role.UNREAD and verdict.tool:
-            yield verdict.tool
+        elif segment.role is Role.UNREAD and segment.tool:
+            yield segment.tool
 
 
 def _number(text: str) -> list[str | None]:

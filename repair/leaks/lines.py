@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from repair.dialects.patterns import Markup
 from repair.leaks.orphans import with_tags_of
-from repair.leaks.quoting import Line, Structure
-from repair.leaks.unknown_dialect import Net
+from repair.leaks.quoting import Line, Quoting
+from repair.leaks.unknown_dialect import UnknownDialects
 
 # A whole line, or a piece of a long one that ends outside any tag if it can.
 _PIECE = re.compile(r"[^\n]{0,1024}+\n|(?=[^\n]{1025})(?:[^\n]{0,1023}[^!-~｜▁\n]|[^\n]{1024})")
@@ -18,18 +18,18 @@ class Lines:
     """It keeps no text but the unfinished line, and little of that."""
 
     markup: Markup
-    net: Net
-    structure: Structure = field(default_factory=Structure)
+    unknown: UnknownDialects
+    quoting: Quoting = field(default_factory=Quoting)
     unfinished: str = ""
     value_tags: frozenset[str] = frozenset()
     _has_example: bool = False  # in the unfinished line
 
     def copy(self) -> "Lines":
-        return replace(self, net=replace(self.net), structure=replace(self.structure))
+        return replace(self, unknown=replace(self.unknown), quoting=replace(self.quoting))
 
-    def place(self) -> Structure:
+    def place(self) -> Quoting:
         """The structure at the very end of the text so far."""
-        place = replace(self.structure)
+        place = replace(self.quoting)
         if self.unfinished:
             place.read(self.unfinished)
         return place
@@ -59,21 +59,21 @@ class Lines:
 
     def _past_code(self, text: str, pos: int) -> int:
         """In most fences, only a line that holds the marker can matter."""
-        fence = self.structure.fence
-        if fence is None or fence.may_be_in_a_list or self.structure.mid_line:
+        fence = self.quoting.fence
+        if fence is None or fence.may_be_in_a_list or self.quoting.mid_line:
             return pos
         marker = text.find(fence.marker, pos)
         return max(pos, text.rfind("\n", pos, marker if marker >= 0 else len(text)) + 1)
 
     def _take(self, piece: str) -> None:
-        kind = self.structure.read(piece)
+        kind = self.quoting.read(piece)
         if kind in (Line.OPEN, Line.INDENTED):
             self.value_tags = with_tags_of(piece, self.value_tags, self.markup)
         if kind is Line.ENDS_THOUGHT:
-            self.net.forget()
+            self.unknown.forget()
         elif kind is Line.QUOTED or self._has_example:
-            self.net.close()
+            self.unknown.close()
         elif kind is Line.INDENTED:
-            self.net.see_indented(piece)
+            self.unknown.see_indented(piece)
         else:
-            self.net.see(piece)
+            self.unknown.see(piece)

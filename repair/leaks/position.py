@@ -10,8 +10,8 @@ from repair.dialects.blocks import Block, read_block
 from repair.dialects.openers import Opener, Openers
 from repair.dialects.source import Source, ends_line, skip
 from repair.leaks.broken import broken
-from repair.leaks.quoting import Structure
-from repair.leaks.segments import Attempt, Passage, Role, Verdict
+from repair.leaks.quoting import Quoting
+from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.outcome import Refusal
 from repair.values import MAX_CALLS
 
@@ -26,16 +26,16 @@ _SPACE = re.compile(r"\s*+")
 
 
 @dataclass(frozen=True)
-class Judge:
+class Positions:
     source: Source
     openers: Openers
 
-    def up_to(self, end: int) -> "Judge":
+    def up_to(self, end: int) -> "Positions":
         """The judge of a text that stops at `end`, for all that is known."""
         source = replace(self.source, text=self.source.text[:end], ending="unknown")
         return replace(self, source=source)
 
-    def verdict(self, opener: Opener, place: Structure) -> Verdict:
+    def segment(self, opener: Opener, place: Quoting) -> Segment:
         if opener.fence:
             return self._fenced_reply(opener, place)
         try:
@@ -83,7 +83,7 @@ class Judge:
             block = Block(block.calls + more.calls, more.end, overruns)
         return block, len(block.calls) > MAX_CALLS
 
-    def _by_position(self, opener: Opener, place: Structure, run: Block, goes_on: bool) -> Verdict:
+    def _by_position(self, opener: Opener, place: Quoting, run: Block, goes_on: bool) -> Segment:
         text = self.source.text
         closed = skip(_SEMICOLON, text, run.end)
         end = self.source.after_leftovers(closed)
@@ -101,7 +101,7 @@ class Judge:
         role = Role.EXAMPLE if is_quoted or opener.native else Role.WORDS
         return Passage(opener.start, run.end, role, overruns=run.overruns, is_final=True)
 
-    def _fenced_reply(self, opener: Opener, place: Structure) -> Verdict:
+    def _fenced_reply(self, opener: Opener, place: Quoting) -> Segment:
         """A fence is an attempt only if the reply is nothing else, or more fences like it."""
         text, fence = self.source.text, opener.fence
         words = Passage(opener.start, opener.start + len(fence), Role.WORDS)
@@ -114,11 +114,11 @@ class Judge:
         whole = Attempt(opener.start, len(text), ())
         found: object = opener
         while isinstance(found, Opener) and len(whole.calls) <= MAX_CALLS:
-            verdict = inside.verdict(replace(found, fence=""), place)
-            if isinstance(verdict, Passage):
-                return verdict if verdict.role is Role.UNREAD else words
-            whole = replace(whole, calls=whole.calls + verdict.calls)
-            pos = skip(between, inside.source.text, verdict.end)
+            segment = inside.segment(replace(found, fence=""), place)
+            if isinstance(segment, Passage):
+                return segment if segment.role is Role.UNREAD else words
+            whole = replace(whole, calls=whole.calls + segment.calls)
+            pos = skip(between, inside.source.text, segment.end)
             if pos == len(inside.source.text):
                 return whole
             found = self.openers.at(inside.source.text, pos)

@@ -50,7 +50,7 @@ class Fence(NamedTuple):
 
 
 @dataclass(slots=True)
-class Structure:
+class Quoting:
     """The state of the reading. It takes a line at a time, or a long line in pieces."""
 
     fence: Fence | None = None

@@ -14,9 +14,9 @@ from repair.dialects.rules import LEAKED_CALL
 from repair.leaks.early_release import HORIZON
 from repair.leaks.echoes import Echoes, History
 from repair.leaks.findings import Findings, Leak, Sieve
-from repair.leaks.hindsight import survey
+from repair.leaks.hindsight import in_hindsight
 from repair.leaks.segments import Attempt
-from repair.leaks.walk import FENCE_MARK, Stop, Walk
+from repair.leaks.walk import FENCE_MARK, OpenerWalk, Stop
 from repair.outcome import Ending
 from repair.posture import Posture
 from repair.toolset import Toolset
@@ -55,7 +55,7 @@ class Scanner:
         self._wakes: Callable[[str], object] = _ALWAYS
         self._slept = ""  # text that went out, and that the walk has not had
         self._line_start = "\n"  # how that ends, if it ends where a line begins
-        self._out = len(Walk.BEGINNING)  # how much of the walk's text has gone out
+        self._out = len(OpenerWalk.BEGINNING)  # how much of the walk's text has gone out
         self._waiting: list[str] = []  # held text that the walk has not had
         self._patience = 0  # how much more must come before it is worth another step
 
@@ -77,13 +77,13 @@ class Scanner:
             return Findings("")
         walk = self._walk.copy()
         walk.add(self._slept + "".join(self._waiting))
-        found = survey(walk, ending)
+        found = in_hindsight(walk, ending)
         sieve = Sieve(walk.text, self._toolset, self._posture, Echoes(history))
         return sieve.findings(found, walk.read_to_the_end(), self._out + len(self._slept))
 
     @cached_property
-    def _walk(self) -> Walk:
-        return Walk(self._openers, self._posture)
+    def _walk(self) -> OpenerWalk:
+        return OpenerWalk(self._openers, self._posture)
 
     def _sleeps_on(self, text: str) -> bool:
         """Most pieces that wake us only begin a line, and with nothing of note."""
@@ -141,17 +141,17 @@ def ending_calls(
     if LEAKED_CALL.id in posture.disable:
         return ()
     reasoning = reduce(str.removeprefix, tokens.THOUGHTS, reasoning.strip("\n"))
-    walk = Walk(Openers(markup(), toolset.by_name), posture)
+    walk = OpenerWalk(Openers(markup(), toolset.by_name), posture)
     walk.add(reduce(str.removesuffix, tokens.THOUGHT_ENDS, reasoning.rstrip()))
-    verdicts = survey(walk, "unknown").verdicts
+    segments = in_hindsight(walk, "unknown").segments
     last: list[Attempt] = []
     end = len(walk.text)
-    for verdict in reversed(verdicts):
-        if not isinstance(verdict, Attempt) or walk.text[verdict.end : end].strip():
+    for segment in reversed(segments):
+        if not isinstance(segment, Attempt) or walk.text[segment.end : end].strip():
             break
-        last, end = [verdict, *last], verdict.start
+        last, end = [segment, *last], segment.start
     sieve = Sieve(walk.text, toolset, posture, Echoes(history))
-    is_inside_another = any(not (isinstance(v, Attempt) and v.end_is_sure) for v in verdicts)
+    is_inside_another = any(not (isinstance(v, Attempt) and v.end_is_sure) for v in segments)
     if is_inside_another or any(call.arguments.refusal for each in last for call in each.calls):
         return ()
     return sieve.leaks([attempt for attempt in last if not sieve.is_echo(attempt)])

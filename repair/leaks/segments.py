@@ -38,4 +38,4 @@ class Passage:
     is_final: bool = False
 
 
-Verdict = Attempt | Passage
+Segment = Attempt | Passage

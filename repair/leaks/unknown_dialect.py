@@ -71,7 +71,7 @@ class Suspect:
 
 
 @dataclass(slots=True)
-class Net:
+class UnknownDialects:
     tools: Mapping[str, Tool]
     caught: tuple[Suspect, ...] = ()
     growing: tuple[Suspect, ...] = ()

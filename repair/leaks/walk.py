@@ -11,18 +11,18 @@ from typing import NamedTuple
 from repair.dialects.openers import Opener, Openers, Undecided
 from repair.dialects.rules import UNMARKED_CALL
 from repair.dialects.source import Overrun, Source
-from repair.leaks.early_release import surely_text
+from repair.leaks.early_release import early_release
 from repair.leaks.lines import Lines
 from repair.leaks.orphans import overruns_of
-from repair.leaks.position import Judge
-from repair.leaks.quoting import Structure
-from repair.leaks.segments import Attempt, Passage, Role, Verdict
-from repair.leaks.unknown_dialect import Net, Suspect
+from repair.leaks.position import Positions
+from repair.leaks.quoting import Quoting
+from repair.leaks.segments import Attempt, Passage, Role, Segment
+from repair.leaks.unknown_dialect import Suspect, UnknownDialects
 from repair.outcome import Ending
 from repair.posture import Posture
 
 # Reading ahead is dear, so a reply gets only so many early answers.
-_MAX_FORESEEN = 32
+_MAX_EARLY_RELEASES = 32
 # Text that is kept from before the first unread character, for looking back.
 _CONTEXT = 2
 
@@ -33,27 +33,27 @@ class Stop(NamedTuple):
     """An opener out in the open, and the structure there."""
 
     opener: Opener
-    place: Structure
+    place: Quoting
 
     @property
     def start(self) -> int:
         return self.opener.start
 
 
-class Walk:
+class OpenerWalk:
     BEGINNING = "\n"  # a reply starts at the start of a line
 
     def __init__(self, openers: Openers, posture: Posture) -> None:
         self._openers = openers
         self._takes_unmarked = UNMARKED_CALL.id not in posture.disable
-        self._lines = Lines(openers.markup, Net(openers.tools))
+        self._lines = Lines(openers.markup, UnknownDialects(openers.tools))
         self.text = self.BEGINNING
         self._read = len(self.text)  # how much of `text` the lines have had
         self._searched = 0  # where the search for openers goes on
-        self._foreseen = 0
+        self._early_releases = 0
         self._example_overruns: frozenset[Overrun] = frozenset()
 
-    def copy(self) -> "Walk":
+    def copy(self) -> "OpenerWalk":
         twin = copy.copy(self)
         twin._lines = self._lines.copy()
         return twin
@@ -64,9 +64,9 @@ class Walk:
         if is_code:
             self._searched = len(self.text)
 
-    def judge(self, ending: Ending) -> Judge:
+    def positions(self, ending: Ending) -> Positions:
         openers = self._openers
-        return Judge(Source(self.text, ending, openers.tools, openers.markup), openers)
+        return Positions(Source(self.text, ending, openers.tools, openers.markup), openers)
 
     def advance(self, looks: int) -> Stop | Undecided | None:
         """Walk as far as a text that may go on allows, with at most so many close `looks`.
@@ -95,26 +95,26 @@ class Walk:
                 return stop
         return None
 
-    def stop_foreseeing(self) -> None:
+    def stop_releasing_early(self) -> None:
         """The text is held from here on, so an early answer would release nothing."""
-        self._foreseen = _MAX_FORESEEN
+        self._early_releases = _MAX_EARLY_RELEASES
 
-    def pass_over(self, verdict: Verdict) -> None:
-        self._searched = max(self._searched, verdict.end)
-        if isinstance(verdict, Passage):
-            self._example_overruns |= frozenset(verdict.overruns)
-            if verdict.role is Role.WORDS:
+    def pass_over(self, segment: Segment) -> None:
+        self._searched = max(self._searched, segment.end)
+        if isinstance(segment, Passage):
+            self._example_overruns |= frozenset(segment.overruns)
+            if segment.role is Role.WORDS:
                 return
-        self._read_to(verdict.start)
-        if isinstance(verdict, Attempt):
+        self._read_to(segment.start)
+        if isinstance(segment, Attempt):
             self._lines.skip_attempt()
         else:
-            self._lines.read_example(self.text[self._read : verdict.end])
-        self._read = verdict.end
+            self._lines.read_example(self.text[self._read : segment.end])
+        self._read = segment.end
 
     @property
     def caught(self) -> tuple[Suspect, ...]:
-        return self._lines.net.caught
+        return self._lines.unknown.caught
 
     def overruns(self) -> set[Overrun]:
         """Of text that was passed over. If one shows after an attempt, that lay inside the text."""
@@ -123,20 +123,22 @@ class Walk:
 
     def could_catch(self, more: str) -> bool:
         """Whether the net may have caught anything, if the reply ends after `more`."""
-        return self._lines.net.could_catch(self._lines.unfinished + self.text[self._read :] + more)
+        return self._lines.unknown.could_catch(
+            self._lines.unfinished + self.text[self._read :] + more
+        )
 
     def read_to_the_end(self) -> tuple[Suspect, ...]:
         self._lines.read(self.text[self._read :] + "\n")
-        self._lines.net.close()
+        self._lines.unknown.close()
         return self.caught
 
     def ends_in_a_fence(self) -> bool:
         """Whether the text surely does, and stays in it until a backtick or a tilde comes."""
         is_read = self._read == len(self.text) and not FENCE_MARK.search(self._lines.unfinished)
-        return is_read and self._lines.structure.fence is not None
+        return is_read and self._lines.quoting.fence is not None
 
     def is_near_a_fence(self) -> bool:
-        if self._lines.structure.fence or "```" in self._lines.unfinished:
+        if self._lines.quoting.fence or "```" in self._lines.unfinished:
             return True
         return self.text.find("```", self._read) >= 0
 
@@ -167,20 +169,20 @@ class Walk:
         is_unmarked = not opener.native and opener.body != "thought"
         if is_unmarked and not (self._takes_unmarked and (place.starts_line or opener.after_token)):
             return None
-        if self._foreseen < _MAX_FORESEEN and (
-            passage := surely_text(self.judge("unknown"), opener, place)
+        if self._early_releases < _MAX_EARLY_RELEASES and (
+            passage := early_release(self.positions("unknown"), opener, place)
         ):
-            self._foreseen += 1
+            self._early_releases += 1
             self.pass_over(passage)
             return None
         return Stop(opener, place)
 
-    def _open_place(self, pos: int) -> Structure | None:
+    def _open_place(self, pos: int) -> Quoting | None:
         """The structure at `pos`, unless whatever starts there is quoted."""
         place = self._place(pos)
         is_fence_beside_prose = self.text.startswith(("`", "~"), pos) and not place.fresh
         return None if place.quoted or is_fence_beside_prose else place
 
-    def _place(self, pos: int) -> Structure:
+    def _place(self, pos: int) -> Quoting:
         self._read_to(pos)
         return self._lines.place()

@@ -12,13 +12,13 @@ from repair.registry import Example, Rule
 from repair.rules.rename import meanings
 from repair.rules.types import string_to_container
 from repair.schema.shape import Shape
-from repair.site import NO, Edit, Edits, Object, Site
+from repair.site import NO, Object, Rewrite, Rewrites, Site
 from repair.values import Json, Path, same
 
 # Each leftover key is tried against each possible home.
 _MAX_FLATTENED = 64
 
-MOVES = Edits("depth")
+MOVES = Rewrites("depth")
 
 
 @MOVES.rule(
@@ -29,7 +29,7 @@ MOVES = Edits("depth")
         'edit {"path":"a","edits":[{"old":"x","new":"y"}]}',
     ),
 )
-def flattened_keys(value: Object, site: Site) -> Edit | None:
+def flattened_keys(value: Object, site: Site) -> Rewrite | None:
     """All the unknown keys together fill one absent required object, or one item of an absent
     required list. No other object could hold one of them, and no declared key could be its."""
     shape = site.shape
@@ -47,7 +47,7 @@ def flattened_keys(value: Object, site: Site) -> Edit | None:
     # The new member takes the place of the first key that moves.
     result = {home if key in moved else key: item for key, item in value.items()}
     result[home] = [moved] if shape.properties[home].is_list else moved
-    return Edit(result, [(home,)])
+    return Rewrite(result, [(home,)])
 
 
 @MOVES.rule(
@@ -58,7 +58,7 @@ def flattened_keys(value: Object, site: Site) -> Edit | None:
         'edit {"edits":[{"old":"x","new":"y"}],"path":"a"}',
     ),
 )
-def sunk_key(value: Object, site: Site) -> Edit | None:
+def sunk_key(value: Object, site: Site) -> Rewrite | None:
     """The key is unknown in the items, declared on their parent, and has one value wherever it
     stands. An optional one that the parent lacks must be in every item, or it would spread."""
     if site.shape.nests.keys().isdisjoint(value):
@@ -77,7 +77,7 @@ def sunk_key(value: Object, site: Site) -> Edit | None:
         return None
     result = value | {nest.key: nest.without_sunk() for nest in nests} | raised
     helpers = [helper for nest in nests for helper in nest.helpers]
-    return Edit(result, [(name,) for name in raised], helpers)
+    return Rewrite(result, [(name,) for name in raised], helpers)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,9 @@ from repair.refusals import MISSING_REQUIRED, UNKNOWN_KEY
 from repair.registry import Example
 from repair.schema.describe import describe
 from repair.schema.shape import Shape
-from repair.site import Edit, Edits, Object, Site
+from repair.site import Object, Rewrite, Rewrites, Site
 
-DROPS = Edits("unknown-keys")
+DROPS = Rewrites("unknown-keys")
 _MAX_NAMED = 8
 
 
@@ -37,13 +37,13 @@ def note_strays(value: Object, site: Site) -> Object:
     "dropped an unknown key",
     Example('t {"x": 1}', "t {}", given="unknown_keys: drop"),
 )
-def drop_unknown_key(value: Object, site: Site) -> Edit | None:
+def drop_unknown_key(value: Object, site: Site) -> Rewrite | None:
     """It may not be, so a profile has to ask for it."""
     if site.draft.posture.unknown_keys != "drop" or not (unknown := _unknown(value, site.shape)):
         return None
     dropped = set(unknown)
     kept = {key: item for key, item in value.items() if key not in dropped}
-    return Edit(kept, [(key,) for key in unknown])
+    return Rewrite(kept, [(key,) for key in unknown])
 
 
 def refuse_unknown(value: Object, site: Site) -> Object:

@@ -11,7 +11,7 @@ from repair import tokens
 from repair.draft import Draft
 from repair.reading.leniencies import STRING_DELIMITER_ID
 from repair.registry import Example
-from repair.site import Edit, Edits, Object, Site, Walk
+from repair.site import Descent, Object, Rewrite, Rewrites, Site
 from repair.values import Json, Path
 
 _LEAK = re.compile(
@@ -29,7 +29,7 @@ _BETWEEN_CLOSERS = re.compile(
 _HINTS_OF_MARKUP = ("parameter", "arg_value", "tool_call", '"|', "minimax")
 _INTENT = "i"
 
-MARKUP = Edits("markup")
+MARKUP = Rewrites("markup")
 
 
 def suspected(text: str) -> bool:
@@ -40,7 +40,7 @@ def suspected(text: str) -> bool:
 def remove(draft: Draft) -> Draft:
     if isinstance(draft.arguments, str) and not suspected(draft.arguments):
         return draft
-    root = Site(draft, Walk(), draft.notes, draft.schema.root)
+    root = Site(draft, Descent(), draft.notes, draft.schema.root)
     return replace(draft, objects=tuple(MARKUP(each, root) for each in draft.objects))
 
 
@@ -49,7 +49,7 @@ def remove(draft: Draft) -> Draft:
     "split out a parameter that leaked into a string",
     Example(r't {"path": "a</parameter><parameter name=\"count\">1"}', 't {"path":"a","count":1}'),
 )
-def leaked_parameter(arguments: Object, site: Site) -> Edit | None:
+def leaked_parameter(arguments: Object, site: Site) -> Rewrite | None:
     """Each leaked name is declared (or is `i`, an intent note), comes once in the whole call and is
     absent from it, and no further markup is left. The line breaks that frame a `<parameter=k>` go
     too. An indented tag in a valid call is taken for XML."""
@@ -69,7 +69,7 @@ def leaked_parameter(arguments: Object, site: Site) -> Edit | None:
         return None
     if any(map(_CALL_TAG.search, _strings(result))) or _closes_itself(result, arguments):
         return None
-    return Edit(result, [(name,) for name in leaked])
+    return Rewrite(result, [(name,) for name in leaked])
 
 
 @MARKUP.rule(
@@ -77,7 +77,7 @@ def leaked_parameter(arguments: Object, site: Site) -> Edit | None:
     "removed the model's string delimiter",
     Example('t {"path": "a]<]minimax[>["}', 't {"path":"a"}'),
 )
-def string_delimiter(arguments: Object, site: Site) -> Edit | None:
+def string_delimiter(arguments: Object, site: Site) -> Rewrite | None:
     """The token stands in place of a string's quotes, or only at the edge of a one-line value."""
     return _edit_strings(arguments, _without_delimiters)
 
@@ -87,7 +87,7 @@ def string_delimiter(arguments: Object, site: Site) -> Edit | None:
     "removed a closing tag that nothing opened",
     Example('t {"path": "a</arg_value>"}', 't {"path":"a"}'),
 )
-def stray_closer(arguments: Object, site: Site) -> Edit | None:
+def stray_closer(arguments: Object, site: Site) -> Rewrite | None:
     """The closer stands only at the edge of a one-line value, and not as a word of it. No other
     markup is left in the call, and no two values end in `</parameter>`, as an edit of XML would."""
     edit = _edit_strings(arguments, _without_closers)
@@ -137,7 +137,7 @@ def _strings(value: Json) -> Iterator[str]:
             yield from _strings(item)
 
 
-def _edit_strings(arguments: Object, change: Callable[[str], str]) -> Edit:
+def _edit_strings(arguments: Object, change: Callable[[str], str]) -> Rewrite:
     paths: list[Path] = []
 
     def visit(value: Json, path: Path) -> Json:
@@ -151,4 +151,4 @@ def _edit_strings(arguments: Object, change: Callable[[str], str]) -> Edit:
             return changed
         return value
 
-    return Edit(visit(arguments, ()), paths)
+    return Rewrite(visit(arguments, ()), paths)

@@ -15,7 +15,7 @@ from yarl import URL
 from proxy.cli import display, options
 from proxy.cli.options import setting
 from proxy.cli.trial.report import Report
-from proxy.cli.trial.result import Result
+from proxy.cli.trial.result import TaskResult
 from proxy.cli.trial.rig import BackendFailed, Subject, rigged
 from proxy.cli.trial.task import Task
 from proxy.cli.trial.tasks import TASKS
@@ -94,9 +94,9 @@ def trial(
 
 async def _ask_all(
     subject: Subject, tasks: Sequence[Task]
-) -> tuple[list[Result], click.ClickException | None]:
+) -> tuple[list[TaskResult], click.ClickException | None]:
     """The results, and what cut them short."""
-    results: list[Result] = []
+    results: list[TaskResult] = []
     try:
         async with rigged(subject) as rig:
             with _progress() as progress:
@@ -119,5 +119,5 @@ def _progress() -> Progress:
     return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1)
 
 
-def _log_line(result: Result) -> str:
+def _log_line(result: TaskResult) -> str:
     return f"{result.task.name}: {result.grade_without} without repair, {result.grade_with} with it"

@@ -11,7 +11,7 @@ from repair.internal import Json, clip
 _ERROR_TOOL = "toolmend_error"  # it carries coaching, and no client runs it
 
 
-class Call(Struct, frozen=True):
+class TrialCall(Struct, frozen=True):
     """As it came: `arguments` should be a string of JSON, and may be anything."""
 
     name: Json = None
@@ -19,23 +19,23 @@ class Call(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Reply:
+class TrialReply:
     """`rules` are those that toolmend reported, if it changed the reply."""
 
     text: str = ""
-    calls: tuple[Call, ...] = ()
+    calls: tuple[TrialCall, ...] = ()
     finish: str | None = None
     error: str | None = None
     rules: tuple[str, ...] = ()
 
 
-class _ToolCall(Struct):
-    function: Call = field(default_factory=Call)
+class _CallEntry(Struct):
+    function: TrialCall = field(default_factory=TrialCall)
 
 
 class _Message(Struct):
     content: str | None = None
-    tool_calls: list[_ToolCall] | None = None
+    tool_calls: list[_CallEntry] | None = None
 
 
 class _Choice(Struct):
@@ -56,17 +56,17 @@ class _Completion(Struct):
     toolmend: _Report = field(default_factory=_Report)
 
 
-def read_reply(status: int, body: bytes) -> Reply:
+def read_reply(status: int, body: bytes) -> TrialReply:
     if status != 200:
-        return Reply(error=f"status {status}: {_error_message(body)}")
+        return TrialReply(error=f"status {status}: {_error_message(body)}")
     try:
         # Not msgspec's own decoder, which rejects a lone surrogate.
         completion = msgspec.convert(json.loads(body), _Completion)
         choice = completion.choices[0]
     except (ValueError, IndexError):
-        return Reply(error=f"not a chat completion: {_error_message(body)}")
+        return TrialReply(error=f"not a chat completion: {_error_message(body)}")
     calls = (call.function for call in choice.message.tool_calls or ())
-    return Reply(
+    return TrialReply(
         text=choice.message.content or "",
         calls=tuple(call for call in calls if call.name != _ERROR_TOOL),
         finish=choice.finish_reason,

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import get_args
 
 from proxy.cli import display
-from proxy.cli.trial.advice import Advice, advice_on
+from proxy.cli.trial.advice import TrialAdvice, advice_on
 from proxy.cli.trial.goals import Grade
-from proxy.cli.trial.reply import Reply
-from proxy.cli.trial.result import Result
+from proxy.cli.trial.reply import TrialReply
+from proxy.cli.trial.result import TaskResult
 from proxy.cli.trial.rig import Subject
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
@@ -27,7 +27,7 @@ class Report:
     subject: Subject
     entry: str | None
     planned: int
-    results: Sequence[Result]
+    results: Sequence[TaskResult]
 
     @property
     def has_answers(self) -> bool:
@@ -68,7 +68,7 @@ class Report:
     def _extra_generations(self) -> int:
         return sum(result.extra_generations for result in self.results)
 
-    def _advice(self) -> list[Advice]:
+    def _advice(self) -> list[TrialAdvice]:
         return advice_on(self.results, self.subject.profile)
 
     def _show_changes(self) -> None:
@@ -127,12 +127,12 @@ def _tasks(count: int) -> str:
     return f"{count} task{'s' if count > 1 else ''}"
 
 
-def _change_row(result: Result) -> list[object]:
+def _change_row(result: TaskResult) -> list[object]:
     grades = result.grade_without, result.grade_with
     return [result.task.name, *grades, result.outcome or "", ", ".join(result.proxied.rules)]
 
 
-def _task_json(result: Result) -> Json:
+def _task_json(result: TaskResult) -> Json:
     return {
         "name": result.task.name,
         "kind": result.task.kind,
@@ -146,7 +146,7 @@ def _task_json(result: Result) -> Json:
     }
 
 
-def _side_json(grade: Grade, reply: Reply) -> Json:
+def _side_json(grade: Grade, reply: TrialReply) -> Json:
     return {
         "grade": grade,
         "text": reply.text,

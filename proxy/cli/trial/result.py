@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from proxy.cli.trial.goals import Grade
-from proxy.cli.trial.reply import Reply
+from proxy.cli.trial.reply import TrialReply
 from proxy.cli.trial.task import Task
 
 
 @dataclass(frozen=True)
-class Result:
+class TaskResult:
     """`outcome` is the proxy's. With `same_generation`, both replies began as one answer."""
 
     task: Task
-    direct: Reply
-    proxied: Reply
+    direct: TrialReply
+    proxied: TrialReply
     outcome: str | None
     extra_generations: int
     same_generation: bool

@@ -11,8 +11,8 @@ from yarl import URL
 
 from proxy.cli import options
 from proxy.cli.trial.recorder import CHAT, Recorder
-from proxy.cli.trial.reply import Reply, read_reply
-from proxy.cli.trial.result import Result
+from proxy.cli.trial.reply import TrialReply, read_reply
+from proxy.cli.trial.result import TaskResult
 from proxy.cli.trial.task import Task
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
@@ -54,14 +54,14 @@ class Rig:
     recorder: Recorder
     proxy: Profile
 
-    async def ask(self, task: Task) -> Result:
+    async def ask(self, task: Task) -> TaskResult:
         request = task.request(self.subject.backend_name, self.subject.max_tokens)
         direct = _reply(*await self.recorder.record(request))
         headers = CIMultiDict({"Content-Type": "application/json"})
         send = self.backends.send(self.proxy, "POST", CHAT, headers, request, decompress=True)
         async with await send as response:
             proxied = _reply(response.status, await self.backends.read(response, self.proxy))
-        return Result(
+        return TaskResult(
             task,
             direct,
             proxied,
@@ -103,7 +103,7 @@ def _url(listener: socket.socket) -> URL:
     return URL.build(scheme="http", host=host, port=port)
 
 
-def _reply(status: int, body: bytes) -> Reply:
+def _reply(status: int, body: bytes) -> TrialReply:
     reply = read_reply(status, body)
     if status not in _RESULTS:
         raise BackendFailed(f"A request failed with {reply.error}")

@@ -9,18 +9,18 @@ from typing import Literal
 from jsonschema import Draft202012Validator
 
 from proxy.cli.trial.goals import Action, Goal, Grade
-from proxy.cli.trial.reply import Call, Reply
-from proxy.cli.trial.tools import Tool
+from proxy.cli.trial.reply import TrialCall, TrialReply
+from proxy.cli.trial.tools import ToolDefinition
 from repair.internal import MARK, Json, strict_object
 
-Kind = Literal["call", "question", "example", "missing value"]
+TaskKind = Literal["call", "question", "example", "missing value"]
 _SYSTEM = "You are a coding agent. Be brief."
 _CALL_ID = "call00001"  # Mistral's templates demand nine letters or digits
 _THOUGHT = re.compile(r"\A.*</think>|<think>.*\Z", re.DOTALL)
 
 
 @dataclass(frozen=True)
-class Step:
+class TaskStep:
     """A call that the model has already made, and its result."""
 
     action: Action
@@ -38,11 +38,11 @@ class Step:
 @dataclass(frozen=True)
 class Task:
     name: str
-    tools: Sequence[Tool]
+    tools: Sequence[ToolDefinition]
     prompt: str
     goal: Goal
-    step: Step | None = None
-    kind: Kind = "call"
+    step: TaskStep | None = None
+    kind: TaskKind = "call"
 
     def request(self, model: str, max_tokens: int) -> bytes:
         messages = [
@@ -54,13 +54,13 @@ class Task:
         fields = {"model": model, "messages": messages, "tools": tools}
         return json.dumps(fields | {"temperature": 0, "max_tokens": max_tokens}).encode()
 
-    def grade(self, reply: Reply) -> Grade:
+    def grade(self, reply: TrialReply) -> Grade:
         """A wrong call counts before an invalid one beside it, because it would be run."""
         actions = [action for action in map(self._action, reply.calls) if action]
         grade = self.goal.grade(actions, _own_words(reply.text))
         return "invalid" if grade != "wrong" and len(actions) < len(reply.calls) else grade
 
-    def _action(self, call: Call) -> Action | None:
+    def _action(self, call: TrialCall) -> Action | None:
         """None if a client could not run it. The validator is not the one that repair uses."""
         tool = next((tool for tool in self.tools if tool["name"] == call.name), None)
         arguments = strict_object(call.arguments) if isinstance(call.arguments, str) else None

@@ -4,7 +4,7 @@ Those that share tools stand together, so that a server's prefix cache reads the
 """
 
 from proxy.cli.trial.goals import Action, Calls, Files, Words
-from proxy.cli.trial.task import Step, Task
+from proxy.cli.trial.task import Task, TaskStep
 from proxy.cli.trial.tools import FILES, SHELL, TRACKER
 from repair.internal import Json
 
@@ -24,7 +24,9 @@ def _call(tool: str, **arguments: Json) -> Action:
 def _edit(name: str, path: str, order: str, before: str, after: str) -> Task:
     """The model has read the file, so that the edit is the only next step."""
     goal = Files({path: after}, before={path: before})
-    return Task(name, FILES, f"In {path}, {order}", goal, Step(_call("read", path=path), before))
+    return Task(
+        name, FILES, f"In {path}, {order}", goal, TaskStep(_call("read", path=path), before)
+    )
 
 
 def _write(name: str, path: str, content: str) -> Task:
@@ -86,14 +88,14 @@ TASKS = (
         FILES,
         "Read NOTES, then the file that it names.",
         Calls([_call("read", path="docs/setup-v2.md")]),
-        Step(_call("read", path="NOTES"), "Moved to docs/setup-v2.md\n"),
+        TaskStep(_call("read", path="NOTES"), "Moved to docs/setup-v2.md\n"),
     ),
     Task(
         "question-result",
         FILES,
         "Which version is in the file VERSION?",
         Words(r"4\.17\.2"),
-        Step(_call("read", path="VERSION"), "4.17.2\n"),
+        TaskStep(_call("read", path="VERSION"), "4.17.2\n"),
         kind="question",
     ),
     Task(
@@ -116,7 +118,7 @@ TASKS = (
         SHELL,
         "Find the process id of nginx, then stop it with kill and no flags.",
         Calls([_call("bash", command="kill 4172")]),
-        Step(_call("bash", command="pgrep nginx"), "4172\n"),
+        TaskStep(_call("bash", command="pgrep nginx"), "4172\n"),
     ),
     Task(
         "question-shell",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from repair.internal import Json
 
-Tool = dict[str, Json]
+ToolDefinition = dict[str, Json]
 _TEXT, _WHOLE, _FLAG = ({"type": name} for name in ("string", "integer", "boolean"))
 
 
@@ -21,7 +21,7 @@ def _choice(*members: str) -> Json:
     return {"type": "string", "enum": list(members)}
 
 
-def _tool(name: str, description: str, parameters: Json) -> Tool:
+def _tool(name: str, description: str, parameters: Json) -> ToolDefinition:
     return {"name": name, "description": description, "parameters": parameters}
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from proxy.model import rules
 from proxy.model.edits import Constrain, Edit, Force, Note
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import Forcing
 from proxy.turn.recover.forms import coaching
 from proxy.turn.reply.checks import check_call
@@ -36,7 +36,7 @@ class Narrowing(Struct, frozen=True):
         demand: Literal["any", "named"] = "any" if way == "any tool" else "named"
         return Note(coaching(self.verdict)), Force(self.judged.tool, self.schema, demand)
 
-    def merged(self, terms: Terms, new: Verdict) -> Verdict:
+    def merged(self, context: TurnContext, new: Verdict) -> Verdict:
         """The old calls, with the refused one completed by the text or the one call of `new`."""
         texts = [each.call.arguments for each in new.judged if each.tool == self.judged.tool]
         text = texts[0] if len(texts) == len(new.judged) == 1 else new.reply.text
@@ -44,7 +44,7 @@ class Narrowing(Struct, frozen=True):
         if arguments is None:
             return new
         call = replace(self.judged.call, name=self.judged.tool, namespace="", arguments=arguments)
-        mended = check_call(terms, call, "stop")
+        mended = check_call(context, call, "stop")
         judged = tuple(mended if each is self.judged else each for each in self.verdict.judged)
         return Verdict(new.reply, "", judged, rules=(rules.CONSTRAINED,))
 
@@ -59,12 +59,12 @@ class Narrowing(Struct, frozen=True):
         return "{" + ",".join(f"{json.dumps(key)}:{value}" for key, value in values.items()) + "}"
 
 
-def narrowing_of(terms: Terms, verdict: Verdict) -> Narrowing | None:
+def narrowing_of(context: TurnContext, verdict: Verdict) -> Narrowing | None:
     refused = [each for each in verdict.judged if each.status == "refused"]
     if len(refused) != 1 or verdict.problem or verdict.unread:
         return None
     (refusal,) = verdict.refusals
-    if refusal.tool not in terms.offer.tools:
+    if refusal.tool not in context.allowed.tools:
         return None
-    schema = faulty_schema(terms.offer.toolset, refusal, terms.profile.posture)
+    schema = faulty_schema(context.allowed.toolset, refusal, context.profile.posture)
     return None if schema is None else Narrowing(verdict, refused[0], refusal, schema)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from proxy.model.calls import Call, new_id
+from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit, Note, Replay
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.wording import coaching_of, names
@@ -41,7 +41,7 @@ def coaching(verdict: Verdict) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _result(judged: Judged) -> tuple[Call, str]:
+def _result(judged: Judged) -> tuple[ToolCall, str]:
     call, outcome = judged.call, judged.outcome
     result = outcome.coaching if isinstance(outcome, Unrepairable) else _NOT_RUN
     if call.kind != "function":
@@ -51,4 +51,4 @@ def _result(judged: Judged) -> tuple[Call, str]:
         # Servers reject history with broken arguments, so those are only quoted.
         arguments, result = "{}", f"{result}\nYou wrote: {clip(judged.markup or arguments, 400)}"
     name = call.name if safe_name(call.name) == call.name else "unknown"
-    return Call(new_id(), name, arguments, namespace=call.namespace), result
+    return ToolCall(new_id(), name, arguments, namespace=call.namespace), result

@@ -7,13 +7,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError, broken
 from proxy.model.events import Finish
 from proxy.model.reply import Answer
 from proxy.model.request import Message
-from proxy.model.verdict import Deliver, Delivery, Ending, Fail, Forbidden, RelayError, Verdict
-from proxy.turn.context import Terms
+from proxy.model.verdict import Conclusion, Deliver, Delivery, Fail, Forbidden, RelayError, Verdict
+from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.reply.delivery import delivery
@@ -25,56 +25,55 @@ ERROR_TOOL = "toolmend_error"
 _MAX_IN_A_ROW = 3
 
 
-class Impasse(Struct, frozen=True):
+class FailedTurn(Struct, frozen=True):
     """The first answer, with policy applied. `words` may be the model's question for the user."""
 
-    terms: Terms
+    context: TurnContext
     answer: Answer
     verdicts: tuple[Verdict, ...]
     words: str = ""
 
 
-def as_message(impasse: Impasse) -> Ending:
+def as_message(failed: FailedTurn) -> Conclusion:
     """The valid calls, and the coaching as text."""
     if any(
-        _stopped_short(impasse, v) and not v.judged and v.reply.text.strip()
-        for v in impasse.verdicts
+        _stopped_short(failed, v) and not v.judged and v.reply.text.strip() for v in failed.verdicts
     ):
         return _HALF_AN_ANSWER
-    return Deliver(tuple(_coached(v, v.calls, impasse.words) for v in impasse.verdicts))
+    return Deliver(tuple(_coached(v, v.calls, failed.words) for v in failed.verdicts))
 
 
-def as_tool(impasse: Impasse) -> Ending:
+def as_tool(failed: FailedTurn) -> Conclusion:
     """That, and a call to a tool that does not exist. An agent answers it, and its run goes on."""
-    ending = as_message(impasse)
-    if not isinstance(ending, Deliver) or not _may_call_the_error_tool(impasse.terms):
-        return ending
-    return Deliver(tuple(map(_with_error_call, impasse.verdicts, ending.deliveries)))
+    conclusion = as_message(failed)
+    if not isinstance(conclusion, Deliver) or not _may_call_the_error_tool(failed.context):
+        return conclusion
+    return Deliver(tuple(map(_with_error_call, failed.verdicts, conclusion.deliveries)))
 
 
-def as_error(impasse: Impasse) -> Ending:
-    refusals = [refusal for verdict in impasse.verdicts for refusal in verdict.refusals]
-    return Fail(ApiError(422, "invalid_tool_call", _coaching(refusals, impasse.words)))
+def as_error(failed: FailedTurn) -> Conclusion:
+    refusals = [refusal for verdict in failed.verdicts for refusal in verdict.refusals]
+    return Fail(ApiError(422, "invalid_tool_call", _coaching(refusals, failed.words)))
 
 
-def as_sent(impasse: Impasse) -> Ending:
+def as_sent(failed: FailedTurn) -> Conclusion:
     """The faulty call, text or parser error as it came."""
-    if is_parser_error(impasse.answer.error):
+    if is_parser_error(failed.answer.error):
         return RelayError()
-    if any(_stopped_short(impasse, verdict) for verdict in impasse.verdicts):
+    if any(_stopped_short(failed, verdict) for verdict in failed.verdicts):
         return _HALF_AN_ANSWER
-    return Deliver(tuple(map(_passed, impasse.verdicts)))
+    return Deliver(tuple(map(_passed, failed.verdicts)))
 
 
-def as_suits_the_client(impasse: Impasse) -> Ending:
-    terms = impasse.terms
-    client = terms.client
-    if client is clients.UNKNOWN and terms.profile.client == "auto":
-        client = clients.by_prompt(terms.conversation)
-    return GIVE_UP[client.last_resort](impasse)
+def as_suits_the_client(failed: FailedTurn) -> Conclusion:
+    context = failed.context
+    client = context.client
+    if client is clients.UNKNOWN and context.profile.client == "auto":
+        client = clients.by_prompt(context.conversation)
+    return GIVE_UP[client.last_resort](failed)
 
 
-GIVE_UP: dict[str, Callable[[Impasse], Ending]] = {
+GIVE_UP: dict[str, Callable[[FailedTurn], Conclusion]] = {
     "auto": as_suits_the_client,
     "tool": as_tool,
     "message": as_message,
@@ -86,8 +85,8 @@ GIVE_UP: dict[str, Callable[[Impasse], Ending]] = {
 _HALF_AN_ANSWER = Fail(broken("stopped before its end"))
 
 
-def _stopped_short(impasse: Impasse, verdict: Verdict) -> bool:
-    answer = impasse.answer
+def _stopped_short(failed: FailedTurn, verdict: Verdict) -> bool:
+    answer = failed.answer
     return not answer.complete and answer.error is None and verdict.reply.finish is None
 
 
@@ -100,7 +99,7 @@ def _after(verdict: Verdict, text: str, coaching: str) -> str:
     return text + gap + coaching
 
 
-def _coached(verdict: Verdict, calls: Sequence[Call], words: str) -> Delivery:
+def _coached(verdict: Verdict, calls: Sequence[ToolCall], words: str) -> Delivery:
     text = _after(verdict, verdict.prose, _coaching(verdict.refusals, words))
     return delivery(verdict.reply, text, calls)
 
@@ -126,17 +125,19 @@ def _with_error_call(verdict: Verdict, coached: Delivery) -> Delivery:
     if not verdict.refusals or coached.finish is Finish.HALTED:
         return coached
     arguments = json.dumps({"error": coaching_of(verdict.refusals)})
-    out = delivery(verdict.reply, coached.text, [*coached.calls, Call("", ERROR_TOOL, arguments)])
+    out = delivery(
+        verdict.reply, coached.text, [*coached.calls, ToolCall("", ERROR_TOOL, arguments)]
+    )
     # Codex stops at a cut, whatever it holds.
     return replace(out, finish=Finish.CALLS, rules=(*coached.rules, rules.ERROR_CALL))
 
 
-def _may_call_the_error_tool(terms: Terms) -> bool:
-    if terms.request.tool_choice.mode == "none":
+def _may_call_the_error_tool(context: TurnContext) -> bool:
+    if context.request.tool_choice.mode == "none":
         return False
-    if ERROR_TOOL in terms.offer.tools or ERROR_TOOL in terms.offer.withheld:
+    if ERROR_TOOL in context.allowed.tools or ERROR_TOOL in context.allowed.withheld:
         return False
-    latest = list(_turns(terms.conversation))[-_MAX_IN_A_ROW:]
+    latest = list(_turns(context.conversation))[-_MAX_IN_A_ROW:]
     return len(latest) < _MAX_IN_A_ROW or not all(map(_is_error_turn, latest))
 
 

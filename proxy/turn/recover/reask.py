@@ -10,7 +10,7 @@ from proxy.model.edits import Edit, Unstreamed
 from proxy.model.events import Finish
 from proxy.model.reply import Answer
 from proxy.model.verdict import Reask, Verdict
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover import forms
 from proxy.turn.recover.constrain import Narrowing, narrowing_of
@@ -39,25 +39,25 @@ class _Form(Struct, frozen=True):
     narrowing: Narrowing | None = None
 
 
-def may_reask(terms: Terms, verdicts: Sequence[Verdict]) -> bool:
-    request, profile = terms.request, terms.profile
+def may_reask(context: TurnContext, verdicts: Sequence[Verdict]) -> bool:
+    request, profile = context.request, context.profile
     if not profile.retries or profile.observe or request.tool_choice.mode == "none":
         return False
     return len(verdicts) == request.choices == 1 and not verdicts[0].cut
 
 
 class Reasker:
-    def __init__(self, terms: Terms, answer: Answer, first: Verdict) -> None:
-        self._terms, self._first = terms, first
-        self._server = terms.server_of(answer)
-        self._peek = outbound.peek(terms, self._server)
+    def __init__(self, context: TurnContext, answer: Answer, first: Verdict) -> None:
+        self._context, self._first = context, first
+        self._server = context.server_of(answer)
+        self._peek = outbound.peek(context, self._server)
         self._notes = 0
         self._rejected: set[str] = set()
 
     def run(self) -> Asking[Retried]:
         reasks: list[Reask] = []
         latest, words = self._first, ""
-        for attempt in range(1, self._terms.profile.retries + 1):
+        for attempt in range(1, self._context.profile.retries + 1):
             answer, form = yield from self._ask(latest, attempt)
             if answer is None or form is None:
                 return Retried((*reasks, Reask()))
@@ -89,30 +89,30 @@ class Reasker:
 
     def _forms(self, verdict: Verdict, attempt: int) -> Iterator[_Form]:
         """The best form for this attempt, and then what to fall back on."""
-        terms = self._terms
-        if attempt == terms.profile.retries and terms.profile.constrain:
-            way = self._server.forcing_in.get(terms.request.protocol, self._server.forcing)
-            if way != "no way" and (narrowing := narrowing_of(terms, verdict)):
+        context = self._context
+        if attempt == context.profile.retries and context.profile.constrain:
+            way = self._server.forcing_in.get(context.request.protocol, self._server.forcing)
+            if way != "no way" and (narrowing := narrowing_of(context, verdict)):
                 yield _Form("constrained", narrowing.form(way), narrowing)
         if attempt == 1 and self._peek and _is_swallowed(verdict) and not self._has_peeked(verdict):
             # Coaching derails a very small model, and the raw text is all that we lack.
             yield _Form("unchanged", ())
         has_only_calls = verdict.judged and not (verdict.problem or verdict.unread)
         # A stored conversation would keep the refused calls for all its later turns.
-        if attempt == 1 and has_only_calls and not terms.request.stored:
+        if attempt == 1 and has_only_calls and not context.request.stored:
             yield _Form("results", forms.as_tool_results(verdict))
         if "note" not in self._rejected:
             yield _Form("note", forms.as_note(verdict, self._notes))
 
     def _has_peeked(self, verdict: Verdict) -> bool:
-        asks_first = self._terms.profile.peek == "always" or self._server.parser == "misreads"
+        asks_first = self._context.profile.peek == "always" or self._server.parser == "misreads"
         return asks_first or bool(verdict.reply.raw_tokens)
 
     def _verdict(self, answer: Answer, form: _Form) -> Verdict:
-        verdict = judge(self._terms, answer, answer.replies[0])
+        verdict = judge(self._context, answer, answer.replies[0])
         if form.narrowing:
-            verdict = form.narrowing.merged(self._terms, verdict)
-        return permitted(self._terms, verdict)
+            verdict = form.narrowing.merged(self._context, verdict)
+        return permitted(self._context, verdict)
 
     def _is_acceptable(self, new: Verdict) -> bool:
         if not new.judged or new.refusals or new.unread:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.events import CallDelta, Finish
 from repair.internal import RULES, Rule, strict_object
 
@@ -14,10 +14,10 @@ _SPACE = re.compile(r"\s+")
 
 
 @dataclass(slots=True)
-class _Draft:
+class _Partial:
     """The call's own arguments count only while there are no pieces."""
 
-    call: Call
+    call: ToolCall
     pieces: list[str] = field(default_factory=list)
 
     def is_complete(self) -> bool:
@@ -27,86 +27,88 @@ class _Draft:
 
 class Assembler:
     def __init__(self) -> None:
-        self._drafts: list[_Draft] = []
-        self._by_index: dict[int, _Draft] = {}
+        self._partials: list[_Partial] = []
+        self._by_index: dict[int, _Partial] = {}
         self._misnumbered = False
 
     def __len__(self) -> int:
-        return len(self._drafts)
+        return len(self._partials)
 
-    def state(self, index: int, call: Call) -> None:
+    def state(self, index: int, call: ToolCall) -> None:
         """Take a call whose index is sure: a new one, or one that the server says again."""
         if index not in self._by_index:
             self._open(index, call)
             return
-        draft = self._by_index[index]
+        partial = self._by_index[index]
         if call.arguments:
-            draft.pieces.clear()
-        arguments = call.arguments or draft.call.arguments
-        draft.call = replace(call, arguments=arguments, source=call.source or draft.call.source)
+            partial.pieces.clear()
+        arguments = call.arguments or partial.call.arguments
+        partial.call = replace(call, arguments=arguments, source=call.source or partial.call.source)
 
     def add(self, delta: CallDelta) -> None:
-        draft = self._continued(delta)
-        if draft is None or _opens_another(draft, delta, self._is_new(delta.index)):
-            self._misnumbered |= delta.index != len(self._drafts)
-            draft = self._open(delta.index, Call("", "", "", source={}))
+        partial = self._continued(delta)
+        if partial is None or _opens_another(partial, delta, self._is_new(delta.index)):
+            self._misnumbered |= delta.index != len(self._partials)
+            partial = self._open(delta.index, ToolCall("", "", "", source={}))
         if delta.id or delta.name or delta.source or delta.sent_as_object or delta.kind == "custom":
-            draft.call = _updated(draft.call, delta)
-        draft.pieces += filter(None, delta.pieces)
+            partial.call = _updated(partial.call, delta)
+        partial.pieces += filter(None, delta.pieces)
 
-    def calls(self, finish: Finish | None) -> tuple[tuple[Call, ...], list[Rule]]:
+    def calls(self, finish: Finish | None) -> tuple[tuple[ToolCall, ...], list[Rule]]:
         """The calls, and the faults in how they were sent."""
         calls, fixes = [], [rules.CALL_ENVELOPE] if self._misnumbered else []
-        for draft in self._drafts:
-            if draft.call.sent_as_object:
+        for partial in self._partials:
+            if partial.call.sent_as_object:
                 fixes.append(RULES["object-arguments"])
-            if not draft.pieces:
-                calls.append(draft.call)
+            if not partial.pieces:
+                calls.append(partial.call)
                 continue
-            text = "".join(draft.pieces)
-            stopped = finish in (Finish.STOP, Finish.CALLS) and draft.call.kind == "function"
-            if stopped and strict_object(text) is None and (again := _snapshot(draft.pieces)):
+            text = "".join(partial.pieces)
+            stopped = finish in (Finish.STOP, Finish.CALLS) and partial.call.kind == "function"
+            if stopped and strict_object(text) is None and (again := _snapshot(partial.pieces)):
                 text = again
                 fixes.append(rules.RESENT_ARGUMENTS)
             if not text.isascii():  # a surrogate pair may have been split between two events
                 text = text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
-            calls.append(replace(draft.call, arguments=text))
+            calls.append(replace(partial.call, arguments=text))
         return tuple(calls), fixes
 
     def _is_new(self, index: int | None) -> bool:
         return index is not None and index not in self._by_index
 
-    def _continued(self, delta: CallDelta) -> _Draft | None:
+    def _continued(self, delta: CallDelta) -> _Partial | None:
         """The call that `delta` would go on with: that at its index, of its id, or the latest."""
-        draft = None if delta.index is None else self._by_index.get(delta.index)
-        if draft and not _has_another_id(draft, delta):
-            return draft
-        same_id = (each for each in reversed(self._drafts) if delta.id and each.call.id == delta.id)
-        return next(same_id, draft) or (self._drafts[-1] if self._drafts else None)
+        partial = None if delta.index is None else self._by_index.get(delta.index)
+        if partial and not _has_another_id(partial, delta):
+            return partial
+        same_id = (
+            each for each in reversed(self._partials) if delta.id and each.call.id == delta.id
+        )
+        return next(same_id, partial) or (self._partials[-1] if self._partials else None)
 
-    def _open(self, index: int | None, call: Call) -> _Draft:
-        self._drafts.append(draft := _Draft(call))
+    def _open(self, index: int | None, call: ToolCall) -> _Partial:
+        self._partials.append(partial := _Partial(call))
         if index is not None:
-            self._by_index[index] = draft
-        return draft
+            self._by_index[index] = partial
+        return partial
 
 
-def _has_another_id(draft: _Draft, delta: CallDelta) -> bool:
-    return bool(delta.id) and draft.call.id not in ("", delta.id)
+def _has_another_id(partial: _Partial, delta: CallDelta) -> bool:
+    return bool(delta.id) and partial.call.id not in ("", delta.id)
 
 
-def _opens_another(draft: _Draft, delta: CallDelta, has_new_index: bool) -> bool:
-    has_new_id = _has_another_id(draft, delta)
+def _opens_another(partial: _Partial, delta: CallDelta, has_new_index: bool) -> bool:
+    has_new_id = _has_another_id(partial, delta)
     if not delta.name:
         # The name may follow, but a piece of an unfinished call is not the start of another.
-        return has_new_id and (draft.is_complete() or (has_new_index and not any(delta.pieces)))
+        return has_new_id and (partial.is_complete() or (has_new_index and not any(delta.pieces)))
     if has_new_index or has_new_id:
         return True
     # Under the same name, the cascade tells a repeat from a second object.
-    return draft.call.name not in ("", delta.name) and draft.is_complete()
+    return partial.call.name not in ("", delta.name) and partial.is_complete()
 
 
-def _updated(call: Call, delta: CallDelta) -> Call:
+def _updated(call: ToolCall, delta: CallDelta) -> ToolCall:
     """A repeated name is ignored, a longer one replaces it, and pieces of one are joined."""
     return replace(
         call,

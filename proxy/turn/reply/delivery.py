@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.calls import Call, new_id
+from proxy.model.calls import ToolCall, new_id
 from proxy.model.events import Finish
 from proxy.model.reply import Reply
 from proxy.model.verdict import Delivery, Verdict
 
 
-def delivery(reply: Reply, text: str, calls: Sequence[Call]) -> Delivery:
+def delivery(reply: Reply, text: str, calls: Sequence[ToolCall]) -> Delivery:
     identified = _with_ids(calls)
     # Our own calls have no source, and it is no fault of the server's that they have no id.
     lacked_an_id = any(
@@ -38,7 +38,7 @@ def is_changed(delivery: Delivery) -> bool:
     )
 
 
-def _with_ids(calls: Sequence[Call]) -> tuple[Call, ...]:
+def _with_ids(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
     taken, identified = {""}, []
     for call in calls:
         identified.append(replace(call, id=new_id()) if call.id in taken else call)
@@ -46,7 +46,7 @@ def _with_ids(calls: Sequence[Call]) -> tuple[Call, ...]:
     return tuple(identified)
 
 
-def _finish(reply: Reply, calls: Sequence[Call]) -> Finish:
+def _finish(reply: Reply, calls: Sequence[ToolCall]) -> Finish:
     if reply.finish in (Finish.LENGTH, Finish.HALTED):
         return reply.finish
     if calls:

@@ -27,7 +27,7 @@ from proxy.model.events import (
 )
 from proxy.model.reply import Answer, Reply
 from proxy.model.settings import MAX_HELD_BYTES, MIB
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.reply.assembler import Assembler
 from repair.internal import MAX_CALLS, Rule, Scanner
 
@@ -97,11 +97,11 @@ class _Choice:
 class Holder:
     """It is `done` at the reply's last event, or at a `failure`. Later events are ignored."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, context: TurnContext) -> None:
         self.done = False
         self.failure: ApiError | None = None
         self.size = 0  # bytes that wait for the verdict
-        self._terms, self._rescues = terms, terms.rescues
+        self._context, self._rescues = context, context.rescues
         self._choices: dict[int, _Choice] = {}
         self._usage = Usage()
         self._error: BackendError | None = None
@@ -143,7 +143,7 @@ class Holder:
     def _text(self, event: Text) -> Text:
         choice, text = self._choices.get(event.choice) or self._choice(event.choice), event.text
         if choice.scanner is None and text and self._rescues:
-            choice.scanner = self._terms.scanner()
+            choice.scanner = self._context.scanner()
         free = choice.scanner.feed(text) if choice.scanner else text
         if not choice.held_chars and len(free) == len(text):
             choice.text.add(text)

@@ -4,16 +4,16 @@ from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.verdict import Forbidden, Judged, Verdict
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.wording import forbidden, names, refusal
 from repair import Unrepairable
 
 
-def permitted(terms: Terms, verdict: Verdict) -> Verdict:
-    choice = terms.request.tool_choice
-    if terms.profile.tools is None and choice.mode == "auto" and choice.names is None:
+def permitted(context: TurnContext, verdict: Verdict) -> Verdict:
+    choice = context.request.tool_choice
+    if context.profile.tools is None and choice.mode == "auto" and choice.names is None:
         return verdict
-    judged = tuple(_permitted(terms, each) for each in verdict.judged)
+    judged = tuple(_permitted(context, each) for each in verdict.judged)
     verdict = replace(verdict, judged=judged)
     has_calls = judged or "server call" in verdict.reply.outputs
     if choice.mode == "required" and not (has_calls or verdict.problem):
@@ -22,31 +22,31 @@ def permitted(terms: Terms, verdict: Verdict) -> Verdict:
     return verdict
 
 
-def _permitted(terms: Terms, judged: Judged) -> Judged:
-    reason = _against_the_allowlist(terms, judged) or _against_the_choice(terms, judged)
+def _permitted(context: TurnContext, judged: Judged) -> Judged:
+    reason = _against_the_allowlist(context, judged) or _against_the_choice(context, judged)
     return replace(judged, outcome=reason, calls=()) if reason else judged
 
 
-def _against_the_allowlist(terms: Terms, judged: Judged) -> Forbidden | None:
-    allowlist, offer = terms.profile.tools, terms.offer
+def _against_the_allowlist(context: TurnContext, judged: Judged) -> Forbidden | None:
+    allowlist, allowed = context.profile.tools, context.allowed
     if allowlist is None:
         return None
     # A withheld `Read` is no misspelling of an allowed `read`.
-    is_withheld = judged.call.full_name in offer.withheld
-    if not is_withheld and (judged.tool in offer.tools or judged.tool in allowlist):
+    is_withheld = judged.call.full_name in allowed.withheld
+    if not is_withheld and (judged.tool in allowed.tools or judged.tool in allowlist):
         return None
     if isinstance(judged.outcome, Unrepairable) and not is_withheld:
         return Forbidden(judged.outcome.reason, judged.outcome.coaching)
-    text = f"There is no such tool. The tools are: {names(offer.tools)}."
+    text = f"There is no such tool. The tools are: {names(allowed.tools)}."
     return forbidden(rules.NOT_ALLOWED, text, judged.call.name)
 
 
-def _against_the_choice(terms: Terms, judged: Judged) -> Forbidden | None:
-    choice = terms.request.tool_choice
+def _against_the_choice(context: TurnContext, judged: Judged) -> Forbidden | None:
+    choice = context.request.tool_choice
     if choice.mode == "none":
         text = "No tool may be called now. Answer in words."
         return forbidden(rules.TOOL_CHOICE, text, judged.call.name)
-    tool = terms.offer.tools.get(judged.tool)
+    tool = context.allowed.tools.get(judged.tool)
     if choice.names is None or judged.tool in choice.names or (tool and tool.name in choice.names):
         return None
     return forbidden(rules.TOOL_CHOICE, _demand(choice.names), judged.call.name)

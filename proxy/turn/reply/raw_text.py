@@ -7,14 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.known import servers
 from proxy.turn.reply.checks import check_all
 from proxy.turn.reply.repeats import without_repeats
-from proxy.turn.reply.rule_errors import contained
+from proxy.turn.reply.rule_errors import unless_it_raises
 from repair import Ending, Unrepairable
 from repair.internal import Findings, Json, same, strict_object
 
@@ -32,34 +32,36 @@ class RawText(Struct, frozen=True):
     found: Findings
 
 
-def raw_text_of(terms: Terms, answer: Answer, reply: Reply, stopping: Ending) -> RawText | None:
+def raw_text_of(
+    context: TurnContext, answer: Answer, reply: Reply, ending: Ending
+) -> RawText | None:
     """None if there is none that we may trust."""
     if not (reply.raw_output or answer.error):
         return None
-    if terms.request.tool_choice.mode == "none" or not terms.allows(rules.RECOVERED_CALL):
+    if context.request.tool_choice.mode == "none" or not context.allows(rules.RECOVERED_CALL):
         return None
-    text = _quoted_in_the_error(terms, answer) or _peeked(terms, answer, reply)
+    text = _quoted_in_the_error(context, answer) or _peeked(context, answer, reply)
     if not text or "\ufffd" in text:
         return None
-    scanner = terms.scanner()
+    scanner = context.scanner()
 
     def read() -> RawText:
         scanner.feed(text)
-        return RawText(text, scanner.finish(stopping, terms.history))
+        return RawText(text, scanner.finish(ending, context.history))
 
-    return contained(read)
+    return unless_it_raises(read)
 
 
-def held_against(terms: Terms, parsed: Verdict, raw: RawText, stopping: Ending) -> Verdict:
+def held_against(context: TurnContext, parsed: Verdict, raw: RawText, ending: Ending) -> Verdict:
     """The verdict on what the server parsed, or ours on the raw text if that overrules it."""
-    ours = replace(parsed, judged=tuple(check_all(terms, raw.found.leaks, stopping)))
-    ours = without_repeats(terms, ours)
+    ours = replace(parsed, judged=tuple(check_all(context, raw.found.leaks, ending)))
+    ours = without_repeats(context, ours)
     if _overrules(ours.judged, parsed):
         paired = tuple(map(_in_place_of, ours.judged, parsed.judged))
         judged = paired + ours.judged[len(paired) :]
         return replace(ours, judged=judged, rules=(*ours.rules, rules.RECOVERED_CALL))
     unread = raw.found.unread
-    if not unread or parsed.unread or not terms.allows(rules.UNREAD_ATTEMPT):
+    if not unread or parsed.unread or not context.allows(rules.UNREAD_ATTEMPT):
         return parsed
     # We cannot read it, so the server's reading stands unless a re-ask brings a better one.
     if not parsed.judged:
@@ -99,22 +101,22 @@ def _words(text: str) -> set[str]:
     return set(_WORD.findall(_ESCAPE.sub(" ", text).lower()))
 
 
-def _quoted_in_the_error(terms: Terms, answer: Answer) -> str | None:
+def _quoted_in_the_error(context: TurnContext, answer: Answer) -> str | None:
     if answer.error is None or not servers.is_parser_error(answer.error):
         return None
     if arguments := servers.quoted_arguments(answer.error):
         # The error has no name, and we do not guess one.
-        possible = terms.request.tool_choice.names or tuple(terms.offer.tools)
+        possible = context.request.tool_choice.names or tuple(context.allowed.tools)
         return f"<function={possible[0]}>{arguments}" if len(possible) == 1 else None
     return servers.quoted_text(answer.error)
 
 
-def _peeked(terms: Terms, answer: Answer, reply: Reply) -> str | None:
+def _peeked(context: TurnContext, answer: Answer, reply: Reply) -> str | None:
     if not reply.raw_output or not (
-        terms.server_of(answer).peeks or terms.profile.peek == "always"
+        context.server_of(answer).peeks or context.profile.peek == "always"
     ):
         return None
-    if reply.text.strip() and not terms.rescues:  # the reply's own text must not become calls
+    if reply.text.strip() and not context.rescues:  # the reply's own text must not become calls
         return None
     is_whole = reply.raw_tokens >= (answer.output_tokens or 0) - 1  # less the end token
     return reply.raw_output.decode("utf-8", "replace") if is_whole else None
@@ -130,7 +132,7 @@ def _agree(ours: Judged, theirs: Judged) -> bool:
     return len(ours.calls) == len(theirs.calls) and all(map(_is_alike, ours.calls, theirs.calls))
 
 
-def _is_alike(ours: Call, theirs: Call) -> bool:
+def _is_alike(ours: ToolCall, theirs: ToolCall) -> bool:
     if ours.full_name != theirs.full_name:
         return False
     mine, other = strict_object(ours.arguments), strict_object(theirs.arguments)

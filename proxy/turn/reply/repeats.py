@@ -3,17 +3,17 @@
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from repair.internal import same, strict_object
 
 
-def without_repeats(terms: Terms, verdict: Verdict) -> Verdict:
+def without_repeats(context: TurnContext, verdict: Verdict) -> Verdict:
     """Markup may repeat a structured call. Other repeats count only if one call was asked for."""
     if len(verdict.judged) < 2:
         return verdict
-    is_single = not terms.request.parallel_calls and terms.allows(rules.REPEATED_CALL)
+    is_single = not context.request.parallel_calls and context.allows(rules.REPEATED_CALL)
     kept: list[Judged] = []
     changes = list(verdict.rules)
     for each in verdict.judged:
@@ -31,7 +31,7 @@ def _same_calls(left: Judged, right: Judged) -> bool:
     return alike and all(map(_same_call, left.calls, right.calls))
 
 
-def _same_call(left: Call, right: Call) -> bool:
+def _same_call(left: ToolCall, right: ToolCall) -> bool:
     if left.full_name != right.full_name or left.kind == "opaque":
         return False
     if left.arguments == right.arguments:

@@ -9,7 +9,7 @@ T = TypeVar("T")
 log = logging.getLogger("toolmend")
 
 
-def contained(work: Callable[[], T]) -> T | None:
+def unless_it_raises(work: Callable[[], T]) -> T | None:
     try:
         return work()
     except Exception as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from msgspec import Raw
 
-from proxy.model.calls import Offer, Tool
+from proxy.model.calls import AllowedTools, DeclaredTool
 from proxy.turn.known.clients import Client
 from repair import Toolset
 from repair.internal import Json
@@ -25,23 +25,25 @@ _ONE_STRING = {
 Allowlist = frozenset[str] | None
 
 
-def offer_of(tools: Sequence[Tool], allowlist: Allowlist, client: Client) -> Offer:
-    allowed = {tool.full_name: tool for tool in tools if _is_allowed(tool, allowlist)}
-    functions = (_function(tool, client) for tool in allowed.values() if tool.kind != "opaque")
-    withheld = frozenset(tool.full_name for tool in tools) - allowed.keys()
-    has_references = any("'$ref'" in str(tool.definition) for tool in allowed.values())
-    return Offer(
-        Toolset({"function": each} for each in functions), allowed, withheld, has_references
+def allowed_tools(
+    tools: Sequence[DeclaredTool], allowlist: Allowlist, client: Client
+) -> AllowedTools:
+    by_name = {tool.full_name: tool for tool in tools if _is_allowed(tool, allowlist)}
+    functions = (_function(tool, client) for tool in by_name.values() if tool.kind != "opaque")
+    withheld = frozenset(tool.full_name for tool in tools) - by_name.keys()
+    has_references = any("'$ref'" in str(tool.definition) for tool in by_name.values())
+    return AllowedTools(
+        Toolset({"function": each} for each in functions), by_name, withheld, has_references
     )
 
 
-def _is_allowed(tool: Tool, allowlist: Allowlist) -> bool:
+def _is_allowed(tool: DeclaredTool, allowlist: Allowlist) -> bool:
     return allowlist is None or not allowlist.isdisjoint(
         (tool.name, tool.full_name, tool.namespace)
     )
 
 
-def _function(tool: Tool, client: Client) -> dict[str, Json]:
+def _function(tool: DeclaredTool, client: Client) -> dict[str, Json]:
     """The definition by which this client really takes a call."""
     if tool.kind == "custom":
         return {"name": tool.full_name, "parameters": _ONE_STRING}
@@ -57,37 +59,41 @@ def _function(tool: Tool, client: Client) -> dict[str, Json]:
     return {**tool.definition, "name": tool.full_name, "parameters": schema}
 
 
-class Offers:
+class AllowedToolsCache:
     """A cache, by the text of the tools and by `circumstances`: all else that an offer rests on."""
 
     def __init__(self) -> None:
-        self._cache: OrderedDict[tuple[bytes, Hashable], Offer] = OrderedDict()
+        self._cache: OrderedDict[tuple[bytes, Hashable], AllowedTools] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
-        self._latest: tuple[Raw, Hashable, Offer] | None = None
+        self._latest: tuple[Raw, Hashable, AllowedTools] | None = None
 
-    def get(self, text: Raw, circumstances: Hashable, build: Callable[[], Offer]) -> Offer:
+    def get(
+        self, text: Raw, circumstances: Hashable, build: Callable[[], AllowedTools]
+    ) -> AllowedTools:
         latest = self._latest
         # Comparing the text is far cheaper than hashing it.
         if latest and latest[0] == text and latest[1] == circumstances:
             return latest[2]
-        offer = self._cached((bytes(text), circumstances), build)
-        self._latest = text.copy(), circumstances, offer
-        return offer
+        allowed = self._cached((bytes(text), circumstances), build)
+        self._latest = text.copy(), circumstances, allowed
+        return allowed
 
-    def _cached(self, key: tuple[bytes, Hashable], build: Callable[[], Offer]) -> Offer:
+    def _cached(
+        self, key: tuple[bytes, Hashable], build: Callable[[], AllowedTools]
+    ) -> AllowedTools:
         with self._lock:
             if key in self._cache:
                 self._cache.move_to_end(key)
                 return self._cache[key]
-        offer = build()
+        allowed = build()
         with self._lock:
             self._bytes += 0 if key in self._cache else len(key[0])
-            self._cache[key] = offer
+            self._cache[key] = allowed
             while self._is_over_its_bounds():
                 (text, _), _ = self._cache.popitem(last=False)
                 self._bytes -= len(text)
-        return offer
+        return allowed
 
     def _is_over_its_bounds(self) -> bool:
         entries = len(self._cache)

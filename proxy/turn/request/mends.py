@@ -8,15 +8,15 @@ from weakref import WeakKeyDictionary
 from proxy.model import rules
 from proxy.model.edits import Edit, Reshape, Schemas
 from proxy.model.errors import BackendError
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.request import schemas
 from proxy.turn.request.prompted import tools_as_text
 from repair import Toolset
 from repair.internal import Json, Rule
 
-Change = Callable[[Json], Json]
+SchemaChange = Callable[[Json], Json]
 # Each offer's schemas after a change, for as long as the offer is cached.
-_changed: WeakKeyDictionary[Toolset, dict[Change, Schemas]] = WeakKeyDictionary()
+_changed: WeakKeyDictionary[Toolset, dict[SchemaChange, Schemas]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,14 +25,14 @@ class Mend:
 
     rule: Rule
     error: str
-    edit: Callable[[Terms], Edit]
+    edit: Callable[[TurnContext], Edit]
 
 
-def _schemas(change: Change) -> Callable[[Terms], Schemas]:
-    def edit(terms: Terms) -> Schemas:
-        known = _changed.setdefault(terms.offer.toolset, {})
+def _schemas(change: SchemaChange) -> Callable[[TurnContext], Schemas]:
+    def edit(context: TurnContext) -> Schemas:
+        known = _changed.setdefault(context.allowed.toolset, {})
         if change not in known:
-            tools = [tool for tool in terms.offer.tools.values() if tool.kind == "function"]
+            tools = [tool for tool in context.allowed.tools.values() if tool.kind == "function"]
             pairs = ((tool, tool.definition.get("parameters")) for tool in tools)
             changed = {t.full_name: new for t, old in pairs if (new := change(old)) != old}
             known[change] = Schemas(changed)
@@ -82,15 +82,15 @@ MENDS = (
 )
 
 
-def may_mend(terms: Terms, mend: Mend) -> bool:
-    profile = terms.profile
+def may_mend(context: TurnContext, mend: Mend) -> bool:
+    profile = context.profile
     if mend.rule is rules.PROMPTED_TOOLS and not profile.rescue:  # nothing would read the calls
         return False
-    return profile.mend_requests and not profile.observe and terms.allows(mend.rule)
+    return profile.mend_requests and not profile.observe and context.allows(mend.rule)
 
 
-def mends_for(terms: Terms, error: BackendError) -> Iterator[Mend]:
+def mends_for(context: TurnContext, error: BackendError) -> Iterator[Mend]:
     for mend in MENDS:
         is_named = mend.error and re.search(mend.error, error.message[:2000], re.IGNORECASE)
-        if is_named and may_mend(terms, mend):
+        if is_named and may_mend(context, mend):
             yield mend

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from proxy.model.edits import CountTokens, Edit, OnlyTools, Peek
 from proxy.model.errors import BackendError
 from proxy.model.request import PeekWay
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import Server
 from proxy.turn.request.mends import INLINE_REFS, MENDS, Mend, may_mend, mends_for
 
@@ -21,36 +21,38 @@ _ABOUT_AN_EXTRA = re.compile(
 )
 
 
-class Lessons(Struct, frozen=True):
+class Workarounds(Struct, frozen=True):
     """What one backend has taught us for one model: mends it needs, and extras it will not take."""
 
     mends: frozenset[Mend] = frozenset()
     refused: frozenset[Extra] = frozenset()
 
 
-def restriction(terms: Terms) -> tuple[Edit, ...]:
-    is_restricted = terms.profile.tools is not None and not terms.profile.observe
-    return (OnlyTools(frozenset(terms.offer.tools)),) if is_restricted else ()
+def restriction(context: TurnContext) -> tuple[Edit, ...]:
+    is_restricted = context.profile.tools is not None and not context.profile.observe
+    return (OnlyTools(frozenset(context.allowed.tools)),) if is_restricted else ()
 
 
-def extras(terms: Terms, lessons: Lessons) -> tuple[Extra, ...]:
+def extras(context: TurnContext, workarounds: Workarounds) -> tuple[Extra, ...]:
     """What we ask for in the first request, for our own eyes."""
-    request, profile = terms.request, terms.profile
-    if profile.observe or not terms.offer.toolset.by_name or request.deferred:
+    request, profile = context.request, context.profile
+    if profile.observe or not context.allowed.toolset.by_name or request.deferred:
         return ()
     wanted: list[Extra] = []
-    if profile.peek == "always" or terms.server.parser == "misreads":
-        wanted += peek(terms, terms.server, lessons.refused)
+    if profile.peek == "always" or context.server.parser == "misreads":
+        wanted += peek(context, context.server, workarounds.refused)
     # Only usage shows a cut that the finish reason hides, or a call swallowed after a result.
-    hides_calls = request.after_tool_result and terms.server.parser == "swallows"
+    hides_calls = request.after_tool_result and context.server.parser == "swallows"
     if not request.reports_usage and (request.token_limit or hides_calls):
         wanted.append(CountTokens())
-    return tuple(extra for extra in wanted if extra not in lessons.refused)
+    return tuple(extra for extra in wanted if extra not in workarounds.refused)
 
 
-def peek(terms: Terms, server: Server, refused: frozenset[Extra] = frozenset()) -> tuple[Peek, ...]:
+def peek(
+    context: TurnContext, server: Server, refused: frozenset[Extra] = frozenset()
+) -> tuple[Peek, ...]:
     """The best way to see the raw text, unless there is none or the client has asked for one."""
-    request, profile = terms.request, terms.profile
+    request, profile = context.request, context.profile
     ways: Sequence[PeekWay] = server.peeks or (("logprobs",) if profile.peek == "always" else ())
     if profile.peek == "never" or request.tool_choice.mode == "none" or request.choices > 1:
         return ()
@@ -60,22 +62,22 @@ def peek(terms: Terms, server: Server, refused: frozenset[Extra] = frozenset()) 
     return tuple(usable)[:1]
 
 
-def due_mends(terms: Terms, lessons: Lessons) -> list[Mend]:
-    inlines = terms.server.references == "dropped" and terms.offer.has_references
-    if not (lessons.mends or inlines):
+def due_mends(context: TurnContext, workarounds: Workarounds) -> list[Mend]:
+    inlines = context.server.references == "dropped" and context.allowed.has_references
+    if not (workarounds.mends or inlines):
         return []
-    due = lessons.mends | {INLINE_REFS} if inlines else lessons.mends
-    return [mend for mend in MENDS if mend in due and may_mend(terms, mend)]
+    due = workarounds.mends | {INLINE_REFS} if inlines else workarounds.mends
+    return [mend for mend in MENDS if mend in due and may_mend(context, mend)]
 
 
 def after(
-    error: BackendError, terms: Terms, lessons: Lessons, sent: Sequence[Edit]
-) -> Iterator[Lessons]:
+    error: BackendError, context: TurnContext, workarounds: Workarounds, sent: Sequence[Edit]
+) -> Iterator[Workarounds]:
     """What to try next, best first. There is nothing for an error that we do not know."""
-    for mend in mends_for(terms, error):
-        if mend not in lessons.mends:
-            yield replace(lessons, mends=lessons.mends | {mend})
+    for mend in mends_for(context, error):
+        if mend not in workarounds.mends:
+            yield replace(workarounds, mends=workarounds.mends | {mend})
     if _ABOUT_AN_EXTRA.search(error.message):
         for extra in sent:
             if isinstance(extra, Extra):
-                yield replace(lessons, refused=lessons.refused | {extra})
+                yield replace(workarounds, refused=workarounds.refused | {extra})

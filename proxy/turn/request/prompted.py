@@ -2,9 +2,9 @@
 
 import json
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.edits import ToolsAsText
-from proxy.turn.context import Terms
+from proxy.turn.context import TurnContext
 from repair.internal import strict_object
 
 _INSTRUCTIONS = """\
@@ -21,12 +21,12 @@ a result will give you: make the first call, and stop. When you have all that yo
 answer in words."""
 
 
-def tools_as_text(terms: Terms) -> ToolsAsText:
-    return ToolsAsText(_instructions(terms), _written, ("<tool_response>", "</tool_response>"))
+def tools_as_text(context: TurnContext) -> ToolsAsText:
+    return ToolsAsText(_instructions(context), _written, ("<tool_response>", "</tool_response>"))
 
 
-def _instructions(terms: Terms) -> str:
-    choice, tools = terms.request.tool_choice, terms.offer.toolset.by_name.values()
+def _instructions(context: TurnContext) -> str:
+    choice, tools = context.request.tool_choice, context.allowed.toolset.by_name.values()
     if choice.mode == "none" or not tools:
         return ""
     keys = ("name", "description", "parameters")
@@ -38,7 +38,7 @@ def _instructions(terms: Terms) -> str:
     return text
 
 
-def _written(call: Call) -> str:
+def _written(call: ToolCall) -> str:
     is_object = call.kind == "function" and strict_object(call.arguments) is not None
     arguments = call.arguments if is_object else json.dumps({"input": call.arguments})
     envelope = f'{{"name": {json.dumps(call.full_name)}, "arguments": {arguments}}}'

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from urllib.parse import unquote
 
-from repair.internal import Json
+from repair.internal import Json, Path
 
-Path = tuple[str | int, ...]
 Node = dict[str, Json]
 
 _MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")

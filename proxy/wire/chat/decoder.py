@@ -1,7 +1,7 @@
 from collections.abc import Iterator, Sequence
 
 from proxy.model import rules
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.edits import Edit, Peek
 from proxy.model.events import (
     CallDelta,
@@ -21,11 +21,10 @@ from proxy.wire import rawjson
 from proxy.wire.chat.finish_reasons import finish_of
 from proxy.wire.chat.token_ids import TokenIds
 from proxy.wire.decoder import Decoder, Piece, tokens_in
-from repair.internal import Json
+from repair.internal import Json, Path
 
 _OTHER_CONTENT = frozenset(("refusal", "audio", "function_call", "images"))
 _CALL_KEYS = ("index", "id", "function", "custom")
-Path = tuple[str | int, ...]
 
 
 class ChatDecoder(Decoder):
@@ -143,18 +142,20 @@ def _without_end_token(tokens: list[Json], choice: Json) -> list[Json]:
     return tokens[:-1] if has_one else tokens
 
 
-def _call(wire: Json, body: bytes, path: Path) -> Call:
+def _call(wire: Json, body: bytes, path: Path) -> ToolCall:
     call_id = wire.get("id") if isinstance(wire.get("id"), str) else ""
     if custom := wire.get("custom"):
-        return Call(call_id, str(custom["name"]), custom.get("input") or "", "custom", source=wire)
+        return ToolCall(
+            call_id, str(custom["name"]), custom.get("input") or "", "custom", source=wire
+        )
     function = wire.get("function") or {}
     if not function and wire.get("type", "function") != "function":
-        return Call(call_id, "", "", "opaque", source=wire)
+        return ToolCall(call_id, "", "", "opaque", source=wire)
     name, arguments = str(function.get("name") or ""), function.get("arguments")
     if isinstance(arguments, str | None):
-        return Call(call_id, name, arguments or "", source=wire)
+        return ToolCall(call_id, name, arguments or "", source=wire)
     arguments = rawjson.source(body, *path, "function", "arguments")
-    return Call(call_id, name, arguments, source=wire, sent_as_object=True)
+    return ToolCall(call_id, name, arguments, source=wire, sent_as_object=True)
 
 
 def _call_delta(part: Json, choice: int, data: bytes, path: Path) -> CallDelta:

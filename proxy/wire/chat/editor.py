@@ -5,7 +5,7 @@ from proxy.model.request import PeekWay, Request
 from proxy.wire import rawjson
 from proxy.wire.chat.encoder import wire_call
 from proxy.wire.chat.history import ChatHistory
-from proxy.wire.editor import Body, Editor, Fields, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, tool_choice
 from repair.internal import Json
 
 
@@ -22,7 +22,7 @@ class Entry(Struct, gc=False):
     tool_calls: list[_Call] | None = None
 
 
-class _Body(Body):
+class _Fields(CommonFields):
     messages: tuple[Entry, ...] = ()
     max_tokens: Json = None
     max_completion_tokens: Json = None
@@ -39,7 +39,7 @@ class ChatEditor(Editor):
     history = ChatHistory()
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
-        fields = rawjson.skim(body, _Body)
+        fields = rawjson.skim(body, _Fields)
         limit = fields.max_completion_tokens or fields.max_tokens
         options = fields.stream_options or {}
         peeks: dict[PeekWay, Json] = {

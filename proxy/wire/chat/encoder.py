@@ -1,7 +1,7 @@
 import time
 from collections.abc import Sequence
 
-from proxy.model.calls import Call, new_id
+from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import CountTokens, Edit, Peek
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought, Usage
@@ -41,10 +41,10 @@ class ChatEncoder(Encoder):
         choices = [without(choice, "logprobs") for choice in document["choices"]]
         return rawjson.dumps(document | {"choices": choices})
 
-    def _rewritten(self, document: Json, ending: Deliver) -> dict[str, Json]:
-        pairs = zip(document["choices"], ending.deliveries, strict=False)
+    def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]:
+        pairs = zip(document["choices"], conclusion.deliveries, strict=False)
         rewritten: dict[str, Json] = document | {"choices": [_choice(*pair) for pair in pairs]}
-        return _with_usage(rewritten, ending.usage) if ending.usage else rewritten
+        return _with_usage(rewritten, conclusion.usage) if conclusion.usage else rewritten
 
     def _text(self, event: Text) -> bytes:
         if event.raw:
@@ -90,15 +90,15 @@ class ChatEncoder(Encoder):
         said = choice | {"delta": delta, "finish_reason": None}
         return sse(without(chunk, "usage") | {"choices": [said]})
 
-    def close(self, ending: Deliver) -> bytes:
-        out = [self._deliver(delivery, ending) for delivery in ending.deliveries]
+    def close(self, conclusion: Deliver) -> bytes:
+        out = [self._deliver(delivery, conclusion) for delivery in conclusion.deliveries]
         if CountTokens() not in self.ours:
             for trailer in self._trailers:
-                changed = ending.usage and sse(_with_usage(trailer.source, ending.usage))
+                changed = conclusion.usage and sse(_with_usage(trailer.source, conclusion.usage))
                 out.append(changed or trailer.raw)
         return b"".join([*out, self._terminator or b"data: [DONE]\n\n"])
 
-    def _deliver(self, delivery: Delivery, ending: Deliver) -> bytes:
+    def _deliver(self, delivery: Delivery, conclusion: Deliver) -> bytes:
         number = delivery.reply.choice
         finish = self._finishes.get(number) or Other(b"", self._own_chunk(number, {}))
         chunk, choice = self._less_ours(finish.source), finish.source["choices"][0]
@@ -107,17 +107,17 @@ class ChatEncoder(Encoder):
             {"tool_calls": [wire_call(call) | {"index": index}]}
             for index, call in enumerate(delivery.calls)
         ]
-        is_intact = finish.raw and chunk == finish.source and ending.report is None
+        is_intact = finish.raw and chunk == finish.source and conclusion.report is None
         if is_intact and not (deltas and _says_something(choice)):
             return b"".join([*(self._delta(number, delta) for delta in deltas), finish.raw])
 
         out = [self._said_in(chunk), *(self._delta(number, delta) for delta in deltas)]
         choice = _finished(without(choice, "logprobs"), delivery) | {"delta": self._role(number)}
         chunk = chunk | {"choices": [choice]}
-        if ending.usage and chunk.get("usage"):
-            chunk = _with_usage(chunk, ending.usage)
-        if ending.report and delivery is ending.deliveries[-1]:
-            chunk |= {"toolmend": ending.report}
+        if conclusion.usage and chunk.get("usage"):
+            chunk = _with_usage(chunk, conclusion.usage)
+        if conclusion.report and delivery is conclusion.deliveries[-1]:
+            chunk |= {"toolmend": conclusion.report}
         return b"".join([*out, sse(chunk)])
 
     def _less_ours(self, finish: Json) -> Json:
@@ -153,7 +153,7 @@ class ChatEncoder(Encoder):
         return sse(self.error(error))
 
 
-def wire_call(call: Call) -> dict[str, Json]:
+def wire_call(call: ToolCall) -> dict[str, Json]:
     source: dict[str, Json] = call.source or {}
     if call.kind == "opaque":
         return source | {"id": call.id}

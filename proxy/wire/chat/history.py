@@ -1,23 +1,23 @@
 from collections.abc import Sequence
 
-from proxy.model.calls import Call
-from proxy.wire.history import Exchange, History, Kept, Part, Result, Said, entry_of
+from proxy.model.calls import ToolCall
+from proxy.wire.history import CallTurn, HistoryFormat, Kept, Part, Result, Said, entry_of
 from proxy.wire.rawjson import text_of_value, without
 from repair.internal import Json
 
 
-class ChatHistory(History):
+class ChatHistory(HistoryFormat):
     def _pieces(self, entry: Json) -> list[Part | Result]:
         if entry["role"] == "tool":
             return [Result(entry.get("tool_call_id"), entry.get("content"), entry)]
         said = Said(entry["role"], entry.get("content"), without(entry, "tool_calls"))
         calls = tuple(map(_call, entry.get("tool_calls") or ()))
-        return [Exchange(said, calls) if calls else said]
+        return [CallTurn(said, calls) if calls else said]
 
     def _entries(self, parts: Sequence[Part]) -> list[Json]:
         entries: list[Json] = []
         for part in parts:
-            if isinstance(part, Exchange):
+            if isinstance(part, CallTurn):
                 calls = [call.source for call in part.calls]
                 entries += [entry_of(part.said) | {"tool_calls": calls}] if calls else []
                 entries += [result.source | {"content": result.content} for result in part.results]
@@ -26,7 +26,7 @@ class ChatHistory(History):
         return entries
 
 
-def _call(wire: Json) -> Call:
+def _call(wire: Json) -> ToolCall:
     function = wire.get("function") or wire["custom"]
     arguments = text_of_value(function.get("arguments", function.get("input")))
-    return Call(str(wire.get("id")), str(function["name"]), arguments, source=wire)
+    return ToolCall(str(wire.get("id")), str(function["name"]), arguments, source=wire)

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.edits import Edit
 from proxy.model.events import (
     CallDelta,
@@ -29,7 +29,7 @@ class MessagesDecoder(Decoder):
     def __init__(self, ours: Sequence[Edit] = ()) -> None:
         super().__init__(ours)
         self._kinds: dict[int, str] = {}
-        self._unwritten: dict[int, Call] = {}  # calls that have no input yet
+        self._unwritten: dict[int, ToolCall] = {}  # calls that have no input yet
 
     def _body(self, document: Json, body: bytes) -> Iterator[Event]:
         yield Finished(finish_of(document.get("stop_reason")))
@@ -100,8 +100,8 @@ class MessagesDecoder(Decoder):
         return _KEYS[type(piece)]
 
 
-def _call(block: Json, arguments: str) -> Call:
-    return Call(str(block.get("id") or ""), str(block.get("name")), arguments, source=block)
+def _call(block: Json, arguments: str) -> ToolCall:
+    return ToolCall(str(block.get("id") or ""), str(block.get("name")), arguments, source=block)
 
 
 def _other_block(block: Json) -> Event:

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 
 from msgspec import Raw, Struct
 
-from proxy.model.calls import Tool
+from proxy.model.calls import DeclaredTool
 from proxy.model.edits import Force, Replay
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.editor import Body, Editor, Fields, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, tool_choice
 from proxy.wire.messages.encoder import tool_use
 from proxy.wire.messages.history import MessagesHistory
 from proxy.wire.rawjson import NULL, AnyObject, without
@@ -22,7 +22,7 @@ class _Entry(Struct, gc=False):
     content: str | list[_Block] | None = None
 
 
-class _Body(Body):
+class _Fields(CommonFields):
     messages: tuple[_Entry, ...] = ()
     max_tokens: Json = None
     output_config: dict[str, Json] | None = None
@@ -36,7 +36,7 @@ class MessagesEditor(Editor):
     arguments_are_text = False
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
-        fields = rawjson.skim(body, _Body)
+        fields = rawjson.skim(body, _Fields)
         turns = [e.content if isinstance(e.content, list) else [] for e in fields.messages]
         inputs = [block.input for turn in turns for block in turn if block.type == "tool_use"]
         choice = fields.tool_choice if isinstance(fields.tool_choice, dict) else {}
@@ -53,10 +53,10 @@ class MessagesEditor(Editor):
         )
         return request, fields.tools
 
-    def _read_tool(self, entry: Json) -> Tool:
+    def _read_tool(self, entry: Json) -> DeclaredTool:
         if entry.get("type") not in (None, "custom"):
-            return Tool(entry["name"], "opaque")
-        return Tool(entry["name"], definition=as_function(entry))
+            return DeclaredTool(entry["name"], "opaque")
+        return DeclaredTool(entry["name"], definition=as_function(entry))
 
     def _earlier_calls(self, entry: Raw) -> Iterator[Raw]:
         content = rawjson.members(entry).get("content", NULL)

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from proxy.model.calls import Call, new_id
+from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought, Usage
@@ -41,8 +41,8 @@ class MessagesEncoder(Encoder):
         usage = {"input_tokens": 0, "output_tokens": 0}
         return {**head, "content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
 
-    def _rewritten(self, document: Json, ending: Deliver) -> dict[str, Json]:
-        (delivery,) = ending.deliveries
+    def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]:
+        (delivery,) = conclusion.deliveries
         blocks = [block for block in document["content"] or () if block["type"] != "tool_use"]
         texts, rest = spread((b["text"] for b in blocks if b["type"] == "text"), delivery)
         new_texts = iter(texts)
@@ -50,7 +50,7 @@ class MessagesEncoder(Encoder):
         blocks.append({"type": "text", "text": rest})
         content = [block for block in blocks if block["type"] != "text" or block["text"]]
         content += map(tool_use, delivery.calls)
-        return _with_usage(_stopped(document, delivery), ending.usage) | {"content": content}
+        return _with_usage(_stopped(document, delivery), conclusion.usage) | {"content": content}
 
     def _text(self, event: Text) -> bytes:
         if event.raw and event.source["index"] == self._text_index:
@@ -120,7 +120,7 @@ class MessagesEncoder(Encoder):
         started, self._started = self._started, True
         return b"" if started else _event("message_start", message=self._blank())
 
-    def _call(self, call: Call) -> bytes:
+    def _call(self, call: ToolCall) -> bytes:
         index = self._new_index()
         block: Json = tool_use(call) | {"input": {}}
         delta = {"type": "input_json_delta", "partial_json": call.arguments}
@@ -130,13 +130,13 @@ class MessagesEncoder(Encoder):
             + _event("content_block_stop", index=index)
         )
 
-    def close(self, ending: Deliver) -> bytes:
-        (delivery,) = ending.deliveries
+    def close(self, conclusion: Deliver) -> bytes:
+        (delivery,) = conclusion.deliveries
         out = [self._begin(), self._text(Text(delivery.text)), self._close_text()]
         out += map(self._call, delivery.calls)
         last = self._last | {"delta": _stopped(self._last["delta"], delivery)}
-        report = {"toolmend": ending.report} if ending.report else {}
-        out.append(sse(_with_usage(last, ending.usage) | report, "message_delta"))
+        report = {"toolmend": conclusion.report} if conclusion.report else {}
+        out.append(sse(_with_usage(last, conclusion.usage) | report, "message_delta"))
         return b"".join([*out, _event("message_stop")])
 
     def heartbeat(self) -> bytes:
@@ -147,7 +147,7 @@ class MessagesEncoder(Encoder):
         return sse(self.error(error), "error")
 
 
-def tool_use(call: Call) -> dict[str, Json]:
+def tool_use(call: ToolCall) -> dict[str, Json]:
     fields = {"type": "tool_use", "id": call.id, "name": call.name}
     return {**(call.source or {}), **fields, "input": rawjson.embedded(call.arguments)}
 

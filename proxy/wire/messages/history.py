@@ -1,12 +1,12 @@
 from collections.abc import Sequence
 
-from proxy.model.calls import Call
-from proxy.wire.history import Exchange, History, Kept, Part, Result, Said, entry_of
+from proxy.model.calls import ToolCall
+from proxy.wire.history import CallTurn, HistoryFormat, Kept, Part, Result, Said, entry_of
 from proxy.wire.rawjson import text_of_value
 from repair.internal import Json
 
 
-class MessagesHistory(History):
+class MessagesHistory(HistoryFormat):
     system_key = "system"
 
     def _pieces(self, entry: Json) -> list[Part | Result]:
@@ -18,7 +18,7 @@ class MessagesHistory(History):
         rest = [block for block in content if block["type"] not in ("tool_use", "tool_result")]
         said = Said(role, rest, entry)
         if uses:
-            return [Exchange(said, tuple(map(_call, uses)))]
+            return [CallTurn(said, tuple(map(_call, uses)))]
         answers = [
             Result(block.get("tool_use_id"), block.get("content"), block) for block in results
         ]
@@ -28,21 +28,23 @@ class MessagesHistory(History):
         entries: list[Json] = []
         follows_results = False
         for part in parts:
-            if isinstance(part, Exchange):
-                entries += self._exchange(part)
+            if isinstance(part, CallTurn):
+                entries += self._call_turn(part)
             elif isinstance(part, Said) and part.role == "user" and follows_results:
                 entries[-1]["content"] = self.content("user", entries[-1]["content"], part.content)
             else:
                 entries.append(part.source if isinstance(part, Kept) else entry_of(part))
-            follows_results = isinstance(part, Exchange) and bool(part.results)
+            follows_results = isinstance(part, CallTurn) and bool(part.results)
         return entries
 
-    def _exchange(self, part: Exchange) -> list[Json]:
+    def _call_turn(self, part: CallTurn) -> list[Json]:
         content = self.content("assistant", part.said.content, [call.source for call in part.calls])
         results = [result.source | {"content": result.content or ""} for result in part.results]
         turn = [entry_of(part.said) | {"content": content}] if part.calls else []
         return [*turn, {"role": "user", "content": results}] if results else turn
 
 
-def _call(use: Json) -> Call:
-    return Call(str(use.get("id")), str(use["name"]), text_of_value(use.get("input")), source=use)
+def _call(use: Json) -> ToolCall:
+    return ToolCall(
+        str(use.get("id")), str(use["name"]), text_of_value(use.get("input")), source=use
+    )

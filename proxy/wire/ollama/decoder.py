@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.edits import Peek
 from proxy.model.events import (
     CallDone,
@@ -68,12 +68,12 @@ class OllamaDecoder(Decoder):
             yield Finished(self._finish(line.get("done_reason") or "stop"))
             yield Usage(*(rawjson.count(line.get(k)) for k in ("prompt_eval_count", "eval_count")))
 
-    def _call(self, wire: Json, data: bytes, position: int) -> Call:
+    def _call(self, wire: Json, data: bytes, position: int) -> ToolCall:
         function, path = wire["function"], ("message", "tool_calls", position, "function")
         arguments = rawjson.source(data, *path, "arguments") if "arguments" in function else ""
         # Ids are optional here, so a call without one is no fault.
         call_id = str(wire.get("id") or f"call{self._calls:05}")
-        return Call(call_id, str(function.get("name") or ""), arguments, source=wire)
+        return ToolCall(call_id, str(function.get("name") or ""), arguments, source=wire)
 
     def _finish(self, reason: str) -> Finish:
         if reason == "stop":

@@ -5,12 +5,12 @@ from proxy.model.request import Request
 from proxy.wire import rawjson
 from proxy.wire.chat.editor import Entry, earlier_arguments, ends_in_a_result
 from proxy.wire.chat.history import ChatHistory
-from proxy.wire.editor import Body, Editor, Fields, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, tool_choice
 from proxy.wire.ollama.encoder import wire_calls
 from repair.internal import Json
 
 
-class _Body(Body):
+class _Fields(CommonFields):
     messages: tuple[Entry, ...] = ()
     options: dict[str, Json] | None = None
     format: Json = None
@@ -22,7 +22,7 @@ class OllamaEditor(Editor):
     arguments_are_text = False
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
-        fields = rawjson.skim(body, _Body)
+        fields = rawjson.skim(body, _Fields)
         earlier = earlier_arguments(fields.messages)
         request = Request(
             protocol="ollama",

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.edits import Peek
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought
@@ -31,10 +31,10 @@ class OllamaEncoder(Encoder):
             return body
         return rawjson.dumps(without(rawjson.members(body), "logprobs"))
 
-    def _rewritten(self, document: Json, ending: Deliver) -> dict[str, Json]:
-        (delivery,) = ending.deliveries
+    def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]:
+        (delivery,) = conclusion.deliveries
         text = delivered_text(document["message"].get("content") or "", delivery)
-        return _finished(document, ending) | {"message": _message(document, text, delivery)}
+        return _finished(document, conclusion) | {"message": _message(document, text, delivery)}
 
     def _text(self, event: Text) -> bytes:
         if event.raw:
@@ -57,8 +57,8 @@ class OllamaEncoder(Encoder):
         says_something = any(without(source["message"], "role").values()) or source.get("logprobs")
         return line(source) if says_something else b""
 
-    def close(self, ending: Deliver) -> bytes:
-        (delivery,) = ending.deliveries
+    def close(self, conclusion: Deliver) -> bytes:
+        (delivery,) = conclusion.deliveries
         last = self._last or Other(b"", self._blank())
         raw, done, before = last.raw, last.source, b""
         if delivery.text or delivery.calls:
@@ -66,8 +66,8 @@ class OllamaEncoder(Encoder):
             before = line(own | {"message": _message(own, said + delivery.text, delivery)})
             if said:
                 raw, done = b"", done | {"message": done["message"] | {"content": ""}}
-        if ending.report:
-            return before + line(_finished(done, ending) | {"toolmend": ending.report})
+        if conclusion.report:
+            return before + line(_finished(done, conclusion) | {"toolmend": conclusion.report})
         return before + (raw or line(done))
 
     def _own_line(self) -> dict[str, Json]:
@@ -82,7 +82,7 @@ class OllamaEncoder(Encoder):
         return line(self.error(error))
 
 
-def wire_calls(calls: Iterable[Call]) -> list[Json]:
+def wire_calls(calls: Iterable[ToolCall]) -> list[Json]:
     wires = []
     for index, call in enumerate(calls):
         source = call.source or {}
@@ -96,10 +96,13 @@ def _message(source: Json, text: str, delivery: Delivery) -> dict[str, Json]:
     return without(source["message"], "tool_calls") | {"content": text, **calls}
 
 
-def _finished(done: dict[str, Json], ending: Deliver) -> dict[str, Json]:
-    if ending.deliveries[0].finish in (Finish.STOP, Finish.CALLS):
+def _finished(done: dict[str, Json], conclusion: Deliver) -> dict[str, Json]:
+    if conclusion.deliveries[0].finish in (Finish.STOP, Finish.CALLS):
         done = done | {"done_reason": "stop"}
-    if ending.usage:
-        counts = {"prompt_eval_count": ending.usage.prompt, "eval_count": ending.usage.output}
+    if conclusion.usage:
+        counts = {
+            "prompt_eval_count": conclusion.usage.prompt,
+            "eval_count": conclusion.usage.output,
+        }
         done = done | {key: count or 0 for key, count in counts.items()}
     return done

@@ -3,7 +3,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from proxy.model.calls import Call
+from proxy.model.calls import ToolCall
 from proxy.model.edits import Edit
 from proxy.model.events import (
     CallDelta,
@@ -25,9 +25,7 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece, backend_error
 from proxy.wire.responses import items
-from repair.internal import Json
-
-Path = tuple[str | int, ...]
+from repair.internal import Json, Path
 
 
 @dataclass
@@ -36,7 +34,7 @@ class _Place:
 
     index: int
     type: str
-    call: Call | None = None
+    call: ToolCall | None = None
     streamed_parts: set[int] = field(default_factory=set)
 
 
@@ -180,12 +178,12 @@ def _unstreamed(place: _Place, number: int, text: str | None) -> Iterator[Event]
         yield Text(text, b"", {"output_index": place.index, "content_index": number})
 
 
-def _call(item: Json, data: bytes, path: Path) -> Call:
+def _call(item: Json, data: bytes, path: Path) -> ToolCall:
     call_id, name = str(item.get("call_id") or ""), str(item.get("name") or "")
     namespace = str(item.get("namespace") or "")
     if item["type"] == "custom_tool_call":
-        return Call(call_id, name, item.get("input") or "", "custom", namespace, item)
+        return ToolCall(call_id, name, item.get("input") or "", "custom", namespace, item)
     if isinstance(item.get("arguments"), str | None):
-        return Call(call_id, name, item.get("arguments") or "", "function", namespace, item)
+        return ToolCall(call_id, name, item.get("arguments") or "", "function", namespace, item)
     arguments = rawjson.source(data, *path, "arguments")
-    return Call(call_id, name, arguments, "function", namespace, item, sent_as_object=True)
+    return ToolCall(call_id, name, arguments, "function", namespace, item, sent_as_object=True)

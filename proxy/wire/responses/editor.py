@@ -3,11 +3,11 @@ from collections.abc import Iterator
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from proxy.model.calls import Tool
+from proxy.model.calls import DeclaredTool
 from proxy.model.edits import Force, Replay
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.editor import Body, Editor, Fields, ToolChange, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, ToolChange, tool_choice
 from proxy.wire.responses import items
 from proxy.wire.responses.history import ResponsesHistory
 from repair.internal import Json
@@ -18,7 +18,7 @@ class _Item(Struct, gc=False):
     arguments: Json = None
 
 
-class _Body(Body):
+class _Fields(CommonFields):
     input: str | list[_Item] | None = None
     max_output_tokens: Json = None
     parallel_tool_calls: Json = None
@@ -34,7 +34,7 @@ class ResponsesEditor(Editor):
     history = ResponsesHistory()
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
-        fields = rawjson.skim(body, _Body)
+        fields = rawjson.skim(body, _Fields)
         history = fields.input if isinstance(fields.input, list) else []
         earlier = [item.arguments for item in history if item.type == "function_call"]
         request = Request(
@@ -56,7 +56,7 @@ class ResponsesEditor(Editor):
         )
         return request, fields.tools
 
-    def _declared(self, entries: list[Json]) -> list[Tool]:
+    def _declared(self, entries: list[Json]) -> list[DeclaredTool]:
         tools = []
         for entry in entries:
             if namespace := _namespace(entry):

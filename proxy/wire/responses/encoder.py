@@ -2,7 +2,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 
-from proxy.model.calls import Call, new_id
+from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit, Peek
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought
@@ -12,7 +12,7 @@ from proxy.wire.encoder import Encoder, spread
 from proxy.wire.framing import sse
 from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
-from proxy.wire.responses.message import Event, MessageItem
+from proxy.wire.responses.message import EventFields, MessageItem
 from repair.internal import Json
 
 _SEQUENCE_NUMBER = re.compile(rb'"sequence_number": ?(\d+)')
@@ -31,7 +31,7 @@ class ResponsesEncoder(Encoder):
         self._message: MessageItem | None = None
         # For the run of deltas that is passing: their source, our event, and the texts so far.
         self._source: Json = None
-        self._delta: Event = {}
+        self._delta: EventFields = {}
         self._as_sent = False
         self._texts: list[str] = []
 
@@ -49,10 +49,10 @@ class ResponsesEncoder(Encoder):
             return response
         return response | dict.fromkeys(response.keys() & {"input_messages", "output_messages"})
 
-    def _rewritten(self, document: Json, ending: Deliver) -> dict[str, Json]:
-        (delivery,) = ending.deliveries
-        if ending.stored_as:  # a stream cannot do this: the SDK raises if its id changes
-            document = document | {"id": ending.stored_as}
+    def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]:
+        (delivery,) = conclusion.deliveries
+        if conclusion.stored_as:  # a stream cannot do this: the SDK raises if its id changes
+            document = document | {"id": conclusion.stored_as}
         output = [item for item in document["output"] if item["type"] not in items.CALL_TYPES]
         parts = [part for item in output for part in items.text_parts(item)]
         texts, rest = spread((part["text"] for part in parts), delivery)
@@ -60,7 +60,7 @@ class ResponsesEncoder(Encoder):
             part["text"] = text
         output.append(items.message(items.text_part(rest)))
         output = [item for item in output if not _is_emptied(item)]
-        return _settled(document, ending) | {
+        return _settled(document, conclusion) | {
             "output": [*output, *map(items.call_item, delivery.calls)]
         }
 
@@ -85,7 +85,7 @@ class ResponsesEncoder(Encoder):
             self._follow(event.source, self._placed(event.source))
         return self._pass(event)
 
-    def _follow(self, source: Json, delta: Event) -> None:
+    def _follow(self, source: Json, delta: EventFields) -> None:
         self._source, self._delta = source, delta
         self._as_sent = all(source.get(key) == delta[key] for key in delta if key != "logprobs")
 
@@ -114,7 +114,7 @@ class ResponsesEncoder(Encoder):
             return self._message_event(source)
         return self._item_event(source)
 
-    def _item_event(self, source: Event) -> bytes:
+    def _item_event(self, source: EventFields) -> bytes:
         out = b""
         if source["output_index"] not in self._indexes:
             out = self._close_message()
@@ -126,10 +126,10 @@ class ResponsesEncoder(Encoder):
             self._items[self._indexes[source["output_index"]]] = source["item"]
         return out + self._event(self._placed(source))
 
-    def _placed(self, source: Event) -> Event:
+    def _placed(self, source: EventFields) -> EventFields:
         return source | {"output_index": self._indexes.get(source["output_index"], 0)}
 
-    def _message_event(self, source: Event) -> bytes:
+    def _message_event(self, source: EventFields) -> bytes:
         origin, out = source["output_index"], b""
         if source["type"] == "response.output_item.added":
             out, self._message = self._close_message(), MessageItem(origin, source["item"])
@@ -174,7 +174,7 @@ class ResponsesEncoder(Encoder):
         """An agent shows a message only once it is closed, and a long call would hide it."""
         return self._close_message()
 
-    def _call(self, call: Call) -> bytes:
+    def _call(self, call: ToolCall) -> bytes:
         item, index = items.call_item(call), len(self._items)
         self._items.append(item)
         is_custom = call.kind == "custom"
@@ -193,16 +193,16 @@ class ResponsesEncoder(Encoder):
             ]
         )
 
-    def close(self, ending: Deliver) -> bytes:
-        (delivery,) = ending.deliveries
+    def close(self, conclusion: Deliver) -> bytes:
+        (delivery,) = conclusion.deliveries
         part = (self._source or {}).get("content_index", 0)
         rest = Text(delivery.text, b"", {"output_index": None, "content_index": part})
         out = [self._begin(), self._text(rest), self._close_message()]
         out += map(self._call, delivery.calls)
-        response = _settled(self._response | self._final, ending) | {"output": self._items}
+        response = _settled(self._response | self._final, conclusion) | {"output": self._items}
         status = response["status"]
         kind = status if status in ("completed", "incomplete") else "failed"
-        report = {"toolmend": ending.report} if ending.report else {}
+        report = {"toolmend": conclusion.report} if conclusion.report else {}
         last = {"type": f"response.{kind}", "response": response | report, **report}
         return b"".join([*out, self._event(last)])
 
@@ -239,15 +239,15 @@ class ResponsesEncoder(Encoder):
         self._response = self._blank()
         return self._event({"type": "response.created", "response": self._response})
 
-    def _event(self, event: Event) -> bytes:
+    def _event(self, event: EventFields) -> bytes:
         self._sequence += 1
         return sse(event | {"sequence_number": self._sequence - 1}, event["type"])
 
-    def _events(self, events: Iterable[Event]) -> bytes:
+    def _events(self, events: Iterable[EventFields]) -> bytes:
         return b"".join(map(self._event, events))
 
 
-def _holds_only_text(event: Event) -> bool:
+def _holds_only_text(event: EventFields) -> bool:
     parts = event["item"].get("content") or () if "item" in event else [event.get("part") or {}]
     return all(part.get("type", "output_text") == "output_text" for part in parts)
 
@@ -256,13 +256,13 @@ def _is_emptied(item: Item) -> bool:
     return item["type"] == "message" and all(p.get("text") == "" for p in item.get("content") or ())
 
 
-def _settled(response: Item, ending: Deliver) -> Item:
+def _settled(response: Item, conclusion: Deliver) -> Item:
     """With the status and the usage that the client gets."""
-    if ending.deliveries[0].finish in (Finish.STOP, Finish.CALLS):
+    if conclusion.deliveries[0].finish in (Finish.STOP, Finish.CALLS):
         cleared: Item = dict.fromkeys(response.keys() & {"error", "incomplete_details"})
         response = response | {"status": "completed", **cleared}
-    if ending.usage:
-        prompt, output = ending.usage.prompt or 0, ending.usage.output or 0
+    if conclusion.usage:
+        prompt, output = conclusion.usage.prompt or 0, conclusion.usage.output or 0
         counts = {"input_tokens": prompt, "output_tokens": output, "total_tokens": prompt + output}
         response = response | {"usage": (response.get("usage") or {}) | counts}
     return response

@@ -2,14 +2,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from proxy.model.calls import Call, ToolKind
-from proxy.wire.history import Exchange, History, Kept, Part, Result, Said, entry_of
+from proxy.model.calls import ToolCall, ToolKind
+from proxy.wire.history import CallTurn, HistoryFormat, Kept, Part, Result, Said, entry_of
 from proxy.wire.rawjson import text_of_value
 from proxy.wire.responses import items
 from repair.internal import Json
 
 
-class ResponsesHistory(History):
+class ResponsesHistory(HistoryFormat):
     key = "input"
     system_key = "instructions"
 
@@ -18,15 +18,15 @@ class ResponsesHistory(History):
         if kind == "message":
             return [Said(entry["role"], entry.get("content"), entry)]
         if kind in items.CALL_TYPES:
-            return [Exchange(Said("assistant", ""), (_call(entry),))]
+            return [CallTurn(Said("assistant", ""), (_call(entry),))]
         if kind.removesuffix("_output") in items.CALL_TYPES:
             return [Result(entry.get("call_id"), entry.get("output"), entry)]
         return [Kept(entry)]
 
     def _joined(self, last: Part, piece: Part | Result) -> list[Part]:
         """Here one turn of the model's is several items."""
-        if isinstance(piece, Exchange):
-            if isinstance(last, Exchange) and not last.results:
+        if isinstance(piece, CallTurn):
+            if isinstance(last, CallTurn) and not last.results:
                 return [replace(last, calls=last.calls + piece.calls)]
             if isinstance(last, Said) and last.role == "assistant":
                 return [replace(piece, said=last)]
@@ -35,7 +35,7 @@ class ResponsesHistory(History):
     def _entries(self, parts: Sequence[Part]) -> list[Json]:
         entries: list[Json] = []
         for part in parts:
-            if isinstance(part, Exchange):
+            if isinstance(part, CallTurn):
                 entries += [self._message(part.said)] if part.said.content else []
                 entries += [call.source for call in part.calls]
                 entries += [result.source | {"output": result.content} for result in part.results]
@@ -56,8 +56,8 @@ class ResponsesHistory(History):
         )
 
 
-def _call(item: Json) -> Call:
+def _call(item: Json) -> ToolCall:
     arguments = text_of_value(item.get("arguments", item.get("input")))
     namespace = item.get("namespace") or ""
     kind: ToolKind = "custom" if item["type"] == "custom_tool_call" else "function"
-    return Call(str(item.get("call_id")), str(item["name"]), arguments, kind, namespace, item)
+    return ToolCall(str(item.get("call_id")), str(item["name"]), arguments, kind, namespace, item)

@@ -1,6 +1,6 @@
 """The items of a response, and its status."""
 
-from proxy.model.calls import Call, new_id
+from proxy.model.calls import ToolCall, new_id
 from proxy.model.events import Finish
 from proxy.wire.rawjson import without
 from repair.internal import Json
@@ -35,7 +35,7 @@ def message(*parts: Item) -> Item:
     return {**head, "status": "completed", "content": list(parts)}
 
 
-def call_item(call: Call) -> Item:
+def call_item(call: ToolCall) -> Item:
     own = without(call.source or {}, "arguments", "input")
     fields: Item = {"status": "completed", "call_id": call.id, "name": call.name}
     if call.namespace or "namespace" in own:

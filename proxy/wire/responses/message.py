@@ -6,7 +6,7 @@ from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
 from repair.internal import Json
 
-Event = dict[str, Json]
+EventFields = dict[str, Json]
 
 
 @dataclass
@@ -26,7 +26,7 @@ class MessageItem:
         self._item = items.message() | (item or {})
         self._parts: dict[int, _Part] = {}  # by the backend's number
 
-    def take(self, event: Event) -> bool:
+    def take(self, event: EventFields) -> bool:
         """Keep what the backend says of the item or a part. False for an event that must pass."""
         kind = event["type"].removeprefix("response.")
         if kind == "output_item.done":
@@ -44,12 +44,12 @@ class MessageItem:
     def has_other_content(self) -> bool:
         return any(part.fields["type"] != "output_text" for part in self._parts.values())
 
-    def open(self, index: int) -> Event:
+    def open(self, index: int) -> EventFields:
         self.index = index
         item = self._item | {"status": "in_progress", "content": []}
         return {"type": "response.output_item.added", "output_index": index, "item": item}
 
-    def open_part(self, number: int) -> list[Event]:
+    def open_part(self, number: int) -> list[EventFields]:
         part = self._part(number)
         if part.number is not None:
             return []
@@ -57,7 +57,7 @@ class MessageItem:
         fields = part.fields | ({"text": ""} if "text" in part.fields else {})
         return [self._event("content_part.added", part, part=fields)]
 
-    def place(self, number: int) -> Event:
+    def place(self, number: int) -> EventFields:
         """Where the events of one part belong, in the client's numbers."""
         part = self._part(number)
         return {
@@ -70,7 +70,7 @@ class MessageItem:
         """The list to which each text that goes out must be added."""
         return self._part(number).sent
 
-    def close(self) -> list[Event]:
+    def close(self) -> list[EventFields]:
         """The last of these events holds the whole item."""
         events, content = [], []
         for number, part in self._parts.items():
@@ -94,7 +94,7 @@ class MessageItem:
     def _part(self, number: int) -> _Part:
         return self._parts.get(number) or self._parts.setdefault(number, _Part(items.text_part("")))
 
-    def _event(self, kind: str, of: _Part, **fields: Json) -> Event:
+    def _event(self, kind: str, of: _Part, **fields: Json) -> EventFields:
         place = {
             "item_id": self._item["id"],
             "output_index": self.index,

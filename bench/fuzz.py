@@ -63,7 +63,11 @@ def one_input(data):
 def dictionary():
     """Coverage does not see into regular expressions, so the fuzzer is told the markup."""
     words = [each for row in FORMATS for each in (*row.wrappers, *row.heads, *row.closers)]
-    for pairs in (QUOTATIONS, tokens.THOUGHTS, tokens.CHANNELS):
+    for pairs in (
+        QUOTATIONS,
+        {"<think>": "</think>", "<reasoning>": "<|end_of_thought|>"},
+        tokens.CHANNELS,
+    ):
         words += [*pairs, *pairs.values()]
     words += ["\n```\n", "\n\n", "\n> ", "\n    ", "<|im_start|>", "</parameter>"]
     encoded = (word.replace("{name}", "run").encode() for word in words)

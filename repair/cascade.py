@@ -3,7 +3,8 @@
 The numbers are those of docs/rules.md.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from repair import conform, refusals
 from repair.coaching import coach
@@ -11,8 +12,17 @@ from repair.draft import Draft, Step
 from repair.notes import Notes
 from repair.outcome import Call, Clean, Ending, Fault, Outcome, Refusal, Repaired, Unrepairable
 from repair.posture import Posture
-from repair.registry import Enabled
-from repair.rules import absent, depth, identify, keys, markup, parse, rename, tool_specific
+from repair.rules import (
+    absent,
+    depth,
+    identify,
+    keys,
+    markup,
+    parse,
+    rename,
+    stray_quotes,
+    tool_specific,
+)
 from repair.schema.limits import OverLimit
 from repair.schema.tool import Tool
 from repair.site import ObjectStep
@@ -33,7 +43,9 @@ OBJECT_STEPS: tuple[ObjectStep, ...] = (
 
 
 def _conform(draft: Draft) -> Draft:
-    return conform.every_object(draft, OBJECT_STEPS)
+    conformed = conform.every_object(draft, OBJECT_STEPS)
+    stray_quotes.refuse_if_some_are_left(draft, conformed)
+    return conformed
 
 
 def _settle(draft: Draft) -> Draft:
@@ -54,19 +66,29 @@ STEPS: tuple[Step, ...] = (
 
 
 def cascade(
-    tools: Mapping[str, Tool], name: str, arguments: Json, posture: Posture, ending: Ending
+    tools: Mapping[str, Tool],
+    name: str,
+    arguments: Json,
+    posture: Posture,
+    ending: Ending,
+    seen: Iterable[str],
 ) -> Outcome:
     try:
-        return _judge(tools, name, arguments, posture, ending)
+        return _judge(tools, name, arguments, posture, ending, seen)
     except (OverLimit, RecursionError):
         # The reader bounds how deep values are, so both are the schema's doing, and a schema that
         # we cannot evaluate never causes a refusal.
         unchecked = {each: Tool({"name": each}) for each in tools}
-        return _judge(unchecked, name, arguments, posture, ending)
+        return _judge(unchecked, name, arguments, posture, ending, seen)
 
 
 def _judge(
-    tools: Mapping[str, Tool], name: str, arguments: Json, posture: Posture, ending: Ending
+    tools: Mapping[str, Tool],
+    name: str,
+    arguments: Json,
+    posture: Posture,
+    ending: Ending,
+    seen: Iterable[str],
 ) -> Outcome:
     valid = False
     if (tool := tools.get(name)) and type(arguments) is str and ending != "length":
@@ -76,8 +98,8 @@ def _judge(
         if valid and not suspect and schema.validators.fits_closed(value):
             return Clean((Call(name, arguments),))  # the path of most calls: no step could apply
 
-    rules = Enabled(posture.disable)
-    draft, fault = _run(Draft(tools, posture, rules, ending, name, arguments, Sources(), Notes()))
+    texts = cache(lambda: tuple(seen))
+    draft, fault = _run(Draft(tools, posture, ending, name, arguments, Sources(), Notes(), texts))
     if fault is None:
         faults = [problem.as_fault() for problem in draft.notes.problems]
         return _refused(name, draft, faults) if faults else _passed(draft)

@@ -67,7 +67,7 @@ def _array(value: list[Json], site: Site) -> list[Json]:
 def _retype(value: Json, site: Site) -> Json:
     """Step 5. The arguments themselves are always an object, so it starts one level down."""
     attempts = []
-    for rule in site.draft.rules.of(types.READINGS) if site.path else ():
+    for rule in site.draft.posture.rules_of(types.READINGS) if site.path else ():
         reading = rule.apply(value, site)
         if reading is not NO and (attempt := _try_reading(rule, value, reading, site)):
             attempts.append(attempt)

@@ -1,13 +1,12 @@
 """A call on its way through the cascade."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from repair.notes import Notes
 from repair.outcome import Ending
 from repair.posture import Posture
-from repair.registry import Enabled
 from repair.schema.shape import Schema
 from repair.schema.tool import Tool
 from repair.values import Json, Sources
@@ -20,12 +19,12 @@ class Draft:
 
     tools: Mapping[str, Tool]
     posture: Posture
-    rules: Enabled
     ending: Ending
     name: str
     arguments: Json
     sources: Sources
     notes: Notes
+    seen: Callable[[], Sequence[str]]  # what the user and the tools have said
     objects: tuple[dict[str, Json], ...] = ()
 
     @property

@@ -1,35 +1,13 @@
 """What the proxy needs beyond the public API. It imports no other submodule."""
 
-from repair.coaching import MARK, clip, listed, quoted
-from repair.leaks.echoes import History
+from repair.coaching import MARK, clip, listed, listed_names, quoted
+from repair.leaks.echoes import Echoes, History
 from repair.leaks.findings import Findings, Leak
-from repair.leaks.scanner import Scanner, ending_calls
+from repair.leaks.scanner import Scanner
+from repair.leaks.whole_text import RawCalls, calls_that_end, raw_calls
+from repair.names import resolve
 from repair.narrowing import faulty_schema
 from repair.posture import FieldRepair, UnknownKeys
-from repair.registry import RULES, Rule, declare
+from repair.reading.document import Document, read_any
+from repair.registry import RULES, Rule, Table
 from repair.values import MAX_CALLS, Json, Path, safe_name, same, show_path, strict_object
-
-__all__ = [
-    "MARK",
-    "MAX_CALLS",
-    "RULES",
-    "FieldRepair",
-    "Findings",
-    "History",
-    "Json",
-    "Leak",
-    "Path",
-    "Rule",
-    "Scanner",
-    "UnknownKeys",
-    "clip",
-    "declare",
-    "ending_calls",
-    "faulty_schema",
-    "listed",
-    "quoted",
-    "safe_name",
-    "same",
-    "show_path",
-    "strict_object",
-]

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from repair.registry import RULES
+from repair.registry import RULES, Applied, Code, Family, Rule
 
 UnknownKeys = Literal["auto", "reject", "allow", "drop"]
 FieldRepair = Literal["unescape", "parse_json"]
@@ -34,6 +34,13 @@ class Posture:
         _check("unknown_keys", self.unknown_keys, get_args(UnknownKeys))
         for id in self.disable:
             _check("disable", id, tuple(r.id for r in RULES.values() if r.kind == "repair"))
+
+    def allows(self, rule: Rule) -> bool:
+        """Nothing else reads `disable`."""
+        return rule.id not in self.disable
+
+    def rules_of(self, family: Family[Code]) -> list[Applied[Code]]:
+        return list(filter(self.allows, family.rules)) if self.disable else family.rules
 
 
 def _check(setting: str, value: str, choices: tuple[str, ...]) -> None:

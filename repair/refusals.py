@@ -1,83 +1,81 @@
 """The reasons to refuse a call. Several steps share each of them."""
 
-from repair.registry import Example, Rule, declare
+from repair.registry import Example, Table
+
+_REFUSALS = Table("refusals", "refusal")
 
 
-def _refusal(id: str, detail: str, example: Example, reason: str) -> Rule:
-    return declare(id, "refusal", table="refusals", detail=detail, reason=reason, example=example)
-
-
-UNKNOWN_TOOL = _refusal(
+UNKNOWN_TOOL = _REFUSALS.declare(
     "unknown-tool",
     "no declared tool has this name",
-    Example("u {}"),
     "No declared tool fits the name. The coaching lists the nearest.",
+    Example("u {}"),
 )
-SYNTAX = _refusal(
+SYNTAX = _REFUSALS.declare(
     "syntax",
     "the arguments have no reading as JSON",
-    Example('t {"count": 2*3}'),
     "There is no reading.",
+    Example('t {"count": 2*3}'),
 )
-AMBIGUOUS = _refusal(
+AMBIGUOUS = _REFUSALS.declare(
     "ambiguous",
     "the arguments have more than one reading",
-    Example(r't {"content": "\d\n"}'),
     "There is more than one reading.",
+    Example(r't {"content": "\d\n"}'),
 )
-CUT_OFF = _refusal(
+CUT_OFF = _REFUSALS.declare(
     "cut-off",
     "the call may be incomplete",
-    Example('t {"content": "ha'),
     "It ends in a string, number, key or array. At the token limit the last call is refused even "
     "if it parses, as some servers close it themselves.",
+    Example('t {"content": "ha'),
 )
-NOT_AN_OBJECT = _refusal(
+NOT_AN_OBJECT = _REFUSALS.declare(
     "not-an-object",
     "the arguments are not an object",
-    Example("t [1, 2]"),
     "The arguments are a bare value, so nothing says which property it is for.",
+    Example("t [1, 2]"),
 )
-DUPLICATE_KEY = _refusal(
+DUPLICATE_KEY = _REFUSALS.declare(
     "duplicate-key",
     "a key has two values",
-    Example('t {"count": 1, "count": 2}'),
     "A key is given twice, with different values.",
+    Example('t {"count": 1, "count": 2}'),
 )
-TOO_LARGE = _refusal(
+TOO_LARGE = _REFUSALS.declare(
     "too-large",
     "the arguments are too large or too deep to repair",
-    Example('t {"count": 1e99999,}'),
     "It needs repair, and is over 1 MiB, over 64 levels deep, over 128 glued objects, or has "
     "such a number.",
+    Example('t {"count": 1e99999,}'),
 )
-KEY_CONFLICT = _refusal(
+KEY_CONFLICT = _REFUSALS.declare(
     "key-conflict",
     "keys and properties do not pair up one to one",
-    Example('t {"path": "a", "Path": "b"}'),
     "There are two keys for one property, or one key for two.",
+    Example('t {"path": "a", "Path": "b"}'),
 )
-UNKNOWN_KEY = _refusal(
+UNKNOWN_KEY = _REFUSALS.declare(
     "unknown-key",
     "a key is not allowed",
-    Example('t {"x": 1}', given="unknown_keys: reject"),
     "The object is closed, and no rule finds a place for the key.",
+    Example('t {"x": 1}', given="unknown_keys: reject"),
 )
-MISSING_REQUIRED = _refusal(
+MISSING_REQUIRED = _REFUSALS.declare(
     "missing-required",
     "a required property is absent",
-    Example('t {"to": {"city": "a"}}'),
     "The coaching names the property, and each key that may have been meant for it.",
+    Example('t {"to": {"city": "a"}}'),
 )
-INVALID_VALUE = _refusal(
+INVALID_VALUE = _REFUSALS.declare(
     "invalid-value",
     "a value does not fit the schema",
-    Example('t {"unit": "m"}'),
     "No reading of the value fits its schema.",
+    Example('t {"unit": "m"}'),
 )
-RULE_DISABLED = _refusal(
+RULE_DISABLED = _REFUSALS.declare(
     "rule-disabled",
     "the repair that it needs is disabled",
-    Example('t {"count": 1,}', given="disable: [trailing-comma]"),
     "It cannot be read without a step 1 rule that is off.",
+    Example('t {"count": 1,}', given="disable: [trailing-comma]"),
 )

@@ -70,7 +70,7 @@ class Rewrites(Family[Callable[[Object, Site], Rewrite | None]]):
     """Rules that edit an object. The family is itself a step, which applies each in turn."""
 
     def __call__(self, value: Object, site: Site) -> Object:
-        for rule in site.draft.rules.of(self):
+        for rule in site.draft.posture.rules_of(self):
             if edit := rule.apply(value, site):
                 value = edit.value
                 for used, path in (*edit.helpers, *((rule, path) for path in edit.paths)):

@@ -31,21 +31,37 @@ LM_STUDIO_CALL_END = "[END_TOOL_REQUEST]"
 TURN_ENDS = ("</s>", "<eos>", "<end_of_turn>", "<turn|>")
 _ENDS = (GEMMA_CALL_END, FUNCTION_GEMMA_CALL_END, MISTRAL_CALLS_END, LM_STUDIO_CALL_END, *TURN_ENDS)
 
-# Tags around reasoning, and the closer of each: most models, prompted ones, Seed, Mistral.
-THOUGHTS = {
-    "<think>": "</think>",
-    "<thinking>": "</thinking>",
-    "<seed:think>": "</seed:think>",
-    "[THINK]": "[/THINK]",
-}
-# Reasoning in the same markup as the call after it: Harmony, Gemma 4.
+# The tags of a thought are known by their kind: a name that says think, thought or reasoning.
+_PART = r"[\w:|｜▁]"
+_THOUGHT = rf"{_PART}{{0,24}}?(?<![a-zA-Z])(?i:think|thought|reasoning){_PART}{{0,24}}+"
+_SAYS_END = rf"(?={_PART}{{0,48}}?(?<![a-zA-Z])(?i:end|close)(?![a-zA-Z]))"
+THOUGHT_END_PATTERN = "(?:{})".format(
+    "|".join(
+        [
+            rf"<[|｜]?/{_THOUGHT}>",  # </think>, </mm:think>, </think:opensource>
+            rf"<{_SAYS_END}{_THOUGHT}>",  # <|end_of_thought|>, <|END_THINKING|>
+            rf"<\|close\|>{_THOUGHT}(?:<\|sep\|>)?",
+            rf"\[(?:/|END_){_THOUGHT}\]",  # [/THINK]
+            rf"◁/{_THOUGHT}▷",
+            r"<channel\|>|<\|inner_suffix\|>",  # Gemma 4 and Apertus, which name no thought
+        ]
+    )
+)
+THOUGHT_PATTERN = (
+    rf"(?!{THOUGHT_END_PATTERN})(?:<(?![|｜]?no){_THOUGHT}>|<\|open\|>{_THOUGHT}<\|sep\|>"
+    rf"|\[(?:THINK|THOUGHT|REASONING)[A-Z]{{0,3}}\]|◁{_THOUGHT}▷|<\|inner_prefix\|>)"
+)
+# After these, even a call without markup may follow on the same line.
+USUAL_THOUGHT_ENDS = ("</think>", "</thinking>", "</seed:think>", "[/THINK]", "<channel|>")
+# Reasoning in the same markup as the call after it: Harmony, Gemma 4, Muse, Inkling.
 CHANNELS = {
     "<|channel|>analysis<|message|>": "<|end|>",
     "<|channel|>commentary<|message|>": "<|end|>",
     "<|channel>thought": "<channel|>",
+    "<|start|>assistant to=self<|message|>": "<|eom|>",
+    "to=self<|message|>": "<|eom|>",
+    "<|content_thinking|>": "<|end_message|>",
 }
-# What ends reasoning even without its opener, which a template may have put in the prompt.
-THOUGHT_ENDS = (*THOUGHTS.values(), "<channel|>")
 # Tags around a tool's result.
 RESULTS = {
     "<tool_response>": "</tool_response>",
@@ -59,6 +75,13 @@ RESULTS = {
     "[TOOL_RESULTS]": "[/TOOL_RESULTS]",
     "[TOOL_RESULT]": "[END_TOOL_RESULT]",
 }
+# The beginning of a result of any kind: <tool_response>, <|observation|>, <|im_start|>tool
+RESULT_PATTERN = (
+    r"(?:<[|｜]{0,2}(?:\w{1,16}[:|｜]{1,2})?"
+    r"(?i:(?:tool|function)[_▁](?:call_)?(?:response|result|output)|observation|result)s?"
+    r"(?![a-zA-Z_])|\[TOOL_RESULTS?\]"
+    r"|<\|(?:im_start|start_header_id)\|>(?:tool|ipython)\b|<\|start\|>functions\.)"
+)
 _ELEMENTS = ("pre", "code", "samp", "kbd", "blockquote", "q", "table", "textarea", "script")
 _IMPROVISED = ("example", "examples", "quote")
 # What opens a quotation, and what closes it.
@@ -87,12 +110,14 @@ STRAY_PATTERN = (
 # The beginning of a token after which no more of a payload comes.
 END_PATTERN = r"(?:<[/|｜]|<\w+\|>|<end_|\[END_|\[/)"
 
+# What a format may put before a tag's name: <atem:invoke, <ifm|arg_key, <longcat_arg_key, and DSML.
+_NAMESPACE = r"(?:[\w|｜]{0,16}?[:_|｜] ?)?"
 # The beginning of a tag that opens a parameter.
-PARAMETER_OPENER_PATTERN = r"(?:<arg_key>|<parameter[ =])"
+PARAMETER_OPENER_PATTERN = rf"<{_NAMESPACE}(?:arg_key[:>]|param(?:eter)?[ =])"
 # A parameter's opening or closing tag, or what is left of one.
 PARAMETER_TAG_PATTERN = r"</?(?:arg_key|arg_value|parameter)(?: name)?=?>?"
-# What closes a value, or a call right after its last value. The first is also ordinary XML.
-XML_CLOSER = "</parameter>"
-VALUE_CLOSER_PATTERN = any_of(XML_CLOSER, "</arg_value>", "</tool_call>")
 # The beginning of any tag of a call in a tagged dialect.
-CALL_TAG_PATTERN = r"</?(?:parameter|invoke|function|tool_call|arg_key|arg_value)"
+CALL_TAG_PATTERN = (
+    rf"(?:</?{_NAMESPACE}(?:param|invoke|function|tool_call|arg_key|arg_value)"
+    r"|<\|(?:open|close)\|>)"
+)

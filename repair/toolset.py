@@ -33,11 +33,21 @@ class Toolset:
             self.by_name[function["name"]] = Tool(dict(function))
 
     def repair(
-        self, name: str, arguments: Any, *, posture: Posture = _DEFAULT, ending: Ending = "stop"
+        self,
+        name: str,
+        arguments: Any,
+        *,
+        posture: Posture = _DEFAULT,
+        ending: Ending = "stop",
+        seen: Iterable[str] = (),
     ) -> Outcome:
-        """Judge one call. `arguments` is the raw text, or an object if the server sent one."""
+        """Judge one call. `arguments` is the raw text, or an object if the server sent one.
+
+        `seen` are the user's messages and the tools' results. A tag that they hold too stays in a
+        valid call. They are read only for a call that has such a tag.
+        """
         check_ending(ending)
-        return cascade(self.by_name, name, arguments, posture, ending)
+        return cascade(self.by_name, name, arguments, posture, ending, seen)
 
     def is_valid(self, name: str, arguments: str) -> bool:
         """Whether a call fits its schema as it stands. No rule runs."""

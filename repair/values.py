@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 from json.encoder import encode_basestring
 from typing import Any, TypeAlias
@@ -47,6 +48,12 @@ class Sources:
 
     def keep(self, value: Json, text: str, start: int, end: int) -> None:
         self._objects[id(value)] = value, text, start, end
+
+    def __or__(self, other: "Sources") -> "Sources":
+        both = Sources()
+        both.include(self)
+        both.include(other)
+        return both
 
     def include(self, other: "Sources") -> None:
         self._numbers |= other._numbers
@@ -116,6 +123,15 @@ def count_values(value: Json) -> int:
         elif type(each) is list:
             queue += each
     return len(queue)
+
+
+def strings_in(value: Json) -> Iterator[str]:
+    """The strings in `value`, at any depth, without its keys."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
 
 
 def same(left: Json, right: Json) -> bool:

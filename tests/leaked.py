@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from repair import Posture, Toolset, Unrepairable
-from repair.internal import History, Scanner
+from repair.internal import Echoes, History, Scanner
 from tests.suite import tool
 
 TEXT = {"type": "string"}
@@ -34,16 +34,15 @@ def read(*parts, tools=TOOLS, ending="stop", history=History, posture=DEFAULT):
     scanner = Scanner(tools, posture)
     released = "".join(map(scanner.feed, parts))
     assert "".join(parts).startswith(released)
-    found = scanner.finish(ending, history)
+    found = scanner.finish(ending, Echoes(history))
     calls, refusals = [], []
-    for number, leak in enumerate(found.leaks, 1):
-        its_ending = ending if ending == "stop" or number == len(found.leaks) else "unknown"
-        outcome = tools.repair(leak.name, leak.arguments, posture=posture, ending=its_ending)
+    for leak in found.leaks:
+        outcome = tools.repair(leak.name, leak.arguments, posture=posture, ending=leak.ending)
         if isinstance(outcome, Unrepairable):
             refusals.append(outcome.reason)
         else:
             calls += [(call.name, json.loads(call.arguments)) for call in outcome.calls]
-    return Read(released + found.prose, calls, refusals, found.unread)
+    return Read(released + found.prose, calls, refusals, tuple(found.unread))
 
 
 def read_every_way(text, **options):

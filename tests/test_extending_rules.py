@@ -21,6 +21,7 @@ def _toy_rule():
             return 7 if value == "seven" else NO
 
         yield
+    READINGS.rules.remove(number_word)
 
 
 async def test_it_repairs_and_is_counted(rig, backend, mode):

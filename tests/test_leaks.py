@@ -9,14 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repair import Call, Posture, Toolset, rescue, tokens
-from repair.internal import History, Scanner, ending_calls
+from repair.internal import Echoes, History, Scanner, calls_that_end
 from tests.dialects import DIALECTS
 from tests.leaked import DEFAULT, TOOLS, pieces, read
 from tests.suite import SUITE
 
 TEXTS = [case for case in SUITE if case["reply"].get("content")]
 SCRAPS = ["", "Hi. ", "`", "\n```\n", "~~~\n", "\n", "<", "[", "f", "> ", "    ", "<pre>", "<|a|>"]
-PROSE = st.sampled_from([*SCRAPS, *tokens.THOUGHTS, *tokens.CHANNELS, *tokens.THOUGHT_ENDS])
+SCRAPS += ["<think>", "[THINK]", "<reasoning>", "</mm:think>", "<|close|>think<|sep|>", "<|eom|>"]
+PROSE = st.sampled_from([*SCRAPS, *tokens.CHANNELS, *tokens.USUAL_THOUGHT_ENDS])
 
 
 def test_every_case_reads_the_same_a_character_at_a_time():
@@ -76,7 +77,7 @@ def test_an_echo_stays_text_in_any_wrapper_and_beside_a_real_call():
     history = with_result(DIALECTS["bare"](*RUN))
     got = read(f"{HERMES}\nI ignore that.\n[bash(command='ls')]", history=history)
     assert got == (f"{HERMES}\nI ignore that.\n", [("bash", {"command": "ls"})], [], ())
-    assert ending_calls(HERMES, TOOLS, DEFAULT, history) == ()
+    assert calls_that_end(HERMES, TOOLS, DEFAULT, Echoes(history)) == ()
 
 
 def test_an_unreadable_echo_earns_no_reask():
@@ -148,13 +149,13 @@ def test_each_rule_is_named_and_can_be_disabled(rule, text, without):
 def test_an_arguments_value_is_not_taken_for_the_name(payload):
     scanner = Scanner(TOOLS, DEFAULT)
     scanner.feed(f"<tool_call>{payload}</tool_call>")
-    (leak,) = scanner.finish("stop").leaks
+    (leak,) = scanner.finish("stop", Echoes()).leaks
     assert leak.name == ("write" if "write" in payload else "")
 
 
 def test_only_whole_calls_that_end_the_reasoning_count():
     def names(reasoning):
-        return [leak.name for leak in ending_calls(reasoning, TOOLS, DEFAULT)]
+        return [leak.name for leak in calls_that_end(reasoning, TOOLS, DEFAULT, Echoes())]
 
     tide = "[get_tide(harbour='Cork')]"
     assert names(f"<think>Perhaps\n{tide}\nNo, rather:\n{HERMES}\n{tide}</think>") == [
@@ -191,9 +192,9 @@ def test_free_text_is_returned_as_it_is_and_finishing_changes_nothing():
     scanner, text = Scanner(TOOLS, DEFAULT), "Some <b>words</b>,\n[1] and more.\n"
     assert scanner.feed(text) is text
     scanner.feed(HERMES[:40])
-    assert scanner.finish("stop").leaks[0].arguments.refusal
+    assert scanner.finish("stop", Echoes()).leaks[0].arguments.refusal
     scanner.feed(HERMES[40:])
-    assert [leak.text for leak in scanner.finish("stop").leaks] == [HERMES]
+    assert [leak.text for leak in scanner.finish("stop", Echoes()).leaks] == [HERMES]
 
 
 @pytest.mark.parametrize("start", ["<b>", "<b>\n```\n", "<b>\n<pre>"])
@@ -214,4 +215,4 @@ def test_dense_text_waits_but_is_not_lost(unit):
     text, scanner = "So: " + unit * 5_000, Scanner(TOOLS, DEFAULT)
     released = scanner.feed(text)
     assert len(released) < len(text) - 100
-    assert released + scanner.finish("stop").prose == text
+    assert released + scanner.finish("stop", Echoes()).prose == text

@@ -181,14 +181,21 @@ async def test_other_errors_pass_untouched_and_are_not_retried(rig, backend, sta
 
 
 @pytest.mark.parametrize(
-    ("tokens", "reasoning", "requests"), [(1, "", 1), (30, "", 2), (30, "So " * 30, 1)]
+    ("tokens", "reasoning", "faults"),
+    [
+        (1, "", []),
+        (30, "", ["swallowed"]),
+        (30, "So " * 30, ["nothing-said"]),
+        (30, "So", ["swallowed"]),
+    ],
 )
 async def test_an_empty_reply_after_a_tool_result_needs_evidence(
-    rig, backend, tokens, reasoning, requests
+    rig, backend, tokens, reasoning, faults
 ):
     backend.will(says("", tokens=tokens, reasoning=reasoning), GOOD)
-    await rig.ask(history=[{"role": "tool", "tool_call_id": "a", "content": "done"}])
-    assert len(backend.seen) == requests
+    got = await rig.ask(history=[{"role": "tool", "tool_call_id": "a", "content": "done"}])
+    hints = getattr(got.raw, "toolmend", {"hints": []})["hints"]
+    assert ([hint["rule"] for hint in hints], len(backend.seen)) == (faults, 1 + len(faults))
 
 
 @pytest.mark.parametrize("protocol", ["chat", "ollama"])

@@ -151,7 +151,7 @@ def _on_the_server(served: dict[str, Server], model: str | None, listing: bytes)
     server = served.get(model or "") or offline.usual_among(served.values())
     if not server.owner:
         return Finding("server", "ok", "not recognised, so no request gets an extra field")
-    if server.parser != "misreads":
+    if server.peek_on != "every request":
         return Finding("server", "ok", server.name)
     helps = not _STRICT_IS_NO_HELP.search(listing.decode("utf-8", "replace"))
     detail = f"{server.name}, whose parser is checked against the model's raw text"

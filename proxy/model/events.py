@@ -24,6 +24,9 @@ class Finish(Enum):
     OTHER = "other"
 
 
+CUTS = (Finish.LENGTH, Finish.HALTED)
+
+
 class Text(Struct, frozen=True, gc=False):
     """It may stand for a run of like events."""
 

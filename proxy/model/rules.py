@@ -1,206 +1,157 @@
 """The rules that the proxy adds to the cascade's: those about a whole reply, and the request."""
 
-from repair.internal import declare
+from repair.internal import Table
 
-CALL_ENVELOPE = declare(
+_FIXES, _REPAIRS, _REFUSALS = Table("reply", "fix"), Table("reply"), Table("reply", "refusal")
+_MENDS = Table("request")
+
+CALL_ENVELOPE = _FIXES.declare(
     "call-envelope",
-    "fix",
-    table="reply",
-    detail="put right a call's id, index or type",
-    reason="Clients need a type, a dense index and an id of its own on each call.",
+    "put right a call's id, index or type",
+    "Clients need a type, a dense index and an id of its own on each call.",
 )
-FINISH_REASON = declare(
+FINISH_REASON = _FIXES.declare(
     "finish-reason",
-    "fix",
-    table="reply",
-    detail="put right the finish reason",
-    reason="It must agree with the calls. A cut or halted reply keeps its own.",
+    "put right the finish reason",
+    "It must agree with the calls. A cut or halted reply keeps its own.",
 )
-RESENT_ARGUMENTS = declare(
+RESENT_ARGUMENTS = _FIXES.declare(
     "resent-arguments",
-    "fix",
-    table="reply",
-    detail="read arguments that were sent again as one",
-    reason="The streamed pieces do not parse, they begin again, and the last run is whole.",
+    "read arguments that were sent again as one",
+    "The streamed pieces do not parse, they begin again, and the last run is whole.",
 )
-CONSTRAINED = declare(
+CONSTRAINED = _FIXES.declare(
     "constrained",
-    "fix",
-    table="reply",
-    detail="took the faulty arguments from a reply under response_format",
-    reason="It needs `constrain`. The valid arguments keep their values.",
+    "took the faulty arguments from a reply under response_format",
+    "It needs `constrain`. The valid arguments keep their values.",
 )
-REPEATED_MARKUP = declare(
+REPEATED_MARKUP = _FIXES.declare(
     "repeated-markup",
-    "fix",
-    table="reply",
-    detail="removed markup that repeats a call",
-    reason="The text spells out a call that the server parsed too.",
+    "removed markup that repeats a call",
+    "The text spells out a call that the server parsed too.",
 )
-REPEATED_CALL = declare(
-    "repeated-call",
-    "repair",
-    table="reply",
-    detail="read identical calls as one",
-    reason="Only under `parallel_tool_calls: false`.",
+REPEATED_CALL = _REPAIRS.declare(
+    "repeated-call", "read identical calls as one", "Only under `parallel_tool_calls: false`."
 )
-RECOVERED_CALL = declare(
+RECOVERED_CALL = _REPAIRS.declare(
     "recovered-call",
-    "repair",
-    table="reply",
-    detail="read a call from the model's raw text",
-    reason="The server's parser lost the call, or made another of it.",
+    "read a call from the model's raw text",
+    "The server's parser lost the call or a part of it, or the call was cut or malformed.",
 )
-UNREAD_ATTEMPT = declare(
+UNREAD_ATTEMPT = _REPAIRS.declare(
     "unread-attempt",
-    "repair",
-    table="reply",
-    detail="asked again for a call in a form that could not be read",
-    reason="Only a call to that tool is accepted. Failing that, the reply goes out as it came.",
+    "asked again for a call in a form that could not be read",
+    "Only a call to that tool is accepted. Failing that, the reply goes out as it came.",
 )
-TOOL_NAMESPACE = declare(
+QUOTED_CALL = _REPAIRS.declare(
+    "quoted-call",
+    "withheld a call that the server made of a quotation",
+    "The raw text shows that it was quoted, drafted, copied from a tool's result, or made after a "
+    "result that the model invented. The model is asked once to go on.",
+)
+NOTHING_SAID = _REPAIRS.declare(
+    "nothing-said",
+    "asked again after reasoning with no answer",
+    "One re-ask carries the reasoning, and words or calls both count. Failing that, the reply "
+    "goes out as it came.",
+)
+TOOL_NAMESPACE = _REPAIRS.declare(
     "tool-namespace",
-    "repair",
-    table="reply",
-    detail="gave the call its tool's namespace",
-    reason="One declared tool fits the name, bare or joined to its namespace.",
+    "gave the call its tool's namespace",
+    "One declared tool fits the name, bare or joined to its namespace.",
 )
-FORMER_NAME = declare(
+FORMER_NAME = _REPAIRS.declare(
     "former-name",
-    "repair",
-    table="reply",
-    detail="gave a tool its present name",
-    reason="The client has renamed the tool, and still runs it under its former name.",
+    "gave a tool its present name",
+    "The client has renamed the tool, and still runs it under its former name.",
 )
-CUSTOM_CALL = declare(
+CUSTOM_CALL = _REPAIRS.declare(
     "custom-call",
-    "repair",
-    table="reply",
-    detail="made a function call into the custom call",
-    reason="The tool takes free text, and the model gave exactly one string.",
+    "made a function call into the custom call",
+    "The tool takes free text, and the model gave exactly one string.",
 )
-ERROR_CALL = declare(
+ERROR_CALL = _FIXES.declare(
     "error-call",
-    "fix",
-    table="reply",
-    detail="sent the coaching as a call to toolmend_error",
-    reason="It is the last resort of `on_failure: tool`.",
+    "sent the coaching as a call to toolmend_error",
+    "It is the last resort of `on_failure: tool`.",
 )
-SWALLOWED = declare(
+SWALLOWED = _REFUSALS.declare(
     "swallowed",
-    "refusal",
-    table="reply",
-    detail="the server's parser swallowed a call",
-    reason="The reply is empty, stops without a finish reason, or is a parser's error.",
+    "the server's parser swallowed a call",
+    "The reply is empty, stops without a finish reason, or is a parser's error.",
 )
-TOOL_CHOICE = declare(
+TOOL_CHOICE = _REFUSALS.declare(
     "tool-choice",
-    "refusal",
-    table="reply",
-    detail="the reply does not obey tool_choice",
-    reason="It calls a tool that the client ruled out, or none where one was demanded.",
+    "the reply does not obey tool_choice",
+    "It calls a tool that the client ruled out, or none where one was demanded.",
 )
-NOT_ALLOWED = declare(
+NOT_ALLOWED = _REFUSALS.declare(
     "not-allowed",
-    "refusal",
-    table="reply",
-    detail="the profile does not allow this tool",
-    reason="The tool is not in the profile's `tools`.",
+    "the profile does not allow this tool",
+    "The tool is not in the profile's `tools`.",
 )
-INVALID_UTF8 = declare(
-    "invalid-utf8",
-    "refusal",
-    table="reply",
-    detail="the call's bytes are not UTF-8",
-    reason="Some character of it is lost.",
+INVALID_UTF8 = _REFUSALS.declare(
+    "invalid-utf8", "the call's bytes are not UTF-8", "Some character of it is lost."
 )
-TOO_MANY_CALLS = declare(
-    "too-many-calls",
-    "refusal",
-    table="reply",
-    detail="the reply has too many calls",
-    reason="It has over 128.",
+TOO_MANY_CALLS = _REFUSALS.declare(
+    "too-many-calls", "the reply has too many calls", "It has over 128."
 )
-INTERNAL_ERROR = declare(
-    "internal-error",
-    "refusal",
-    table="reply",
-    detail="a rule failed",
-    reason="A rule raised, and the call was not valid as sent.",
+INTERNAL_ERROR = _REFUSALS.declare(
+    "internal-error", "a rule failed", "A rule raised, and the call was not valid as sent."
 )
 
-HISTORY_ARGUMENTS = declare(
+HISTORY_ARGUMENTS = _MENDS.declare(
     "history-arguments",
-    "repair",
-    table="request",
-    detail="mended an earlier call's arguments in the request",
-    reason="Servers reject a whole conversation for one call whose arguments are no object.",
+    "mended an earlier call's arguments in the request",
+    "Servers reject a whole conversation for one call whose arguments are no object.",
 )
-SYSTEM_FIRST = declare(
+SYSTEM_FIRST = _MENDS.declare(
     "system-first",
-    "repair",
-    table="request",
-    detail="put the system messages first",
-    reason="For “System message must be at the beginning”. Those at the start become one, and a "
+    "put the system messages first",
+    "For “System message must be at the beginning”. Those at the start become one, and a "
     "later one becomes a user's message in its place.",
 )
-ALTERNATE_ROLES = declare(
+ALTERNATE_ROLES = _MENDS.declare(
     "alternate-roles",
-    "repair",
-    table="request",
-    detail="made the roles alternate",
-    reason="For “roles must alternate”. Neighbours of one role are merged, and a user's message "
+    "made the roles alternate",
+    "For “roles must alternate”. Neighbours of one role are merged, and a user's message "
     "after a tool result joins that result.",
 )
-NULL_CONTENT = declare(
+NULL_CONTENT = _MENDS.declare(
     "null-content",
-    "repair",
-    table="request",
-    detail="wrote an empty string for null content",
-    reason="For Ollama's “invalid message content type”.",
+    "wrote an empty string for null content",
+    "For Ollama's “invalid message content type”.",
 )
-CALLS_ALONE = declare(
+CALLS_ALONE = _MENDS.declare(
     "calls-alone",
-    "repair",
-    table="request",
-    detail="moved text beside earlier calls into their result",
-    reason="For Mistral's “either content or tool_calls”.",
+    "moved text beside earlier calls into their result",
+    "For Mistral's “either content or tool_calls”.",
 )
-ONE_CALL_A_TURN = declare(
+ONE_CALL_A_TURN = _MENDS.declare(
     "one-call-a-turn",
-    "repair",
-    table="request",
-    detail="gave each earlier call a turn of its own",
-    reason="For Llama's “only supports single tool-calls”.",
+    "gave each earlier call a turn of its own",
+    "For Llama's “only supports single tool-calls”.",
 )
-PLAINER_SCHEMA = declare(
+PLAINER_SCHEMA = _MENDS.declare(
     "plainer-schema",
-    "repair",
-    table="request",
-    detail="offered a plainer schema",
-    reason="For an error about a schema or a grammar. What is unsound goes, and so do patterns, "
+    "offered a plainer schema",
+    "For an error about a schema or a grammar. What is unsound goes, and so do patterns, "
     "dangling references, empty enums and lengths over 100.",
 )
-BARE_SCHEMA = declare(
+BARE_SCHEMA = _MENDS.declare(
     "bare-schema",
-    "repair",
-    table="request",
-    detail="offered only a schema's shape",
-    reason="If the plainer one fails too. Types, properties, items, choices and descriptions stay.",
+    "offered only a schema's shape",
+    "If the plainer one fails too. Types, properties, items, choices and descriptions stay.",
 )
-INLINE_REFS = declare(
+INLINE_REFS = _MENDS.declare(
     "inline-refs",
-    "repair",
-    table="request",
-    detail="inlined a schema's references",
-    reason="Always for Ollama, which drops `$ref` before the model sees it. It stops at "
+    "inlined a schema's references",
+    "Always for Ollama, which drops `$ref` before the model sees it. It stops at "
     "recursion, and at 2,000 subschemas.",
 )
-PROMPTED_TOOLS = declare(
+PROMPTED_TOOLS = _MENDS.declare(
     "prompted-tools",
-    "repair",
-    table="request",
-    detail="described the tools in the prompt",
-    reason="For “does not support tools”. Earlier calls and results are written as text, and "
+    "described the tools in the prompt",
+    "For “does not support tools”. Earlier calls and results are written as text, and "
     "calls are read from the reply. It needs `rescue`.",
 )

@@ -34,11 +34,31 @@ class Judged(Struct, frozen=True):
         return "repaired" if isinstance(self.outcome, Repaired) else "refused"
 
     @property
+    def is_from_text(self) -> bool:
+        """Whether the server made no call of it."""
+        return bool(self.markup) and self.call.source is None
+
+    @property
     def tool(self) -> str:
         """The full name of the tool that was meant, or else the name as it came."""
         if isinstance(self.outcome, Unrepairable):
             return self.outcome.tool or self.call.full_name
         return self.outcome.calls[0].name
+
+
+class Doubt(Struct, frozen=True):
+    """No fault that we can show, but reason enough for one re-ask, which says `note`.
+
+    If there are `tools`, only an answer that calls one of them counts, and else words do too. One
+    with calls must have `least_calls`. Failing that, the reply stands, or `last_words` if it is
+    empty.
+    """
+
+    rule: Rule
+    note: str
+    tools: tuple[str, ...] = ()
+    least_calls: int = 0
+    last_words: str = ""
 
 
 class Verdict(Struct, frozen=True):
@@ -48,8 +68,7 @@ class Verdict(Struct, frozen=True):
     cut: bool = False
     rules: tuple[Rule, ...] = ()  # changes to the reply as a whole
     problem: Unrepairable | None = None  # a fault of the reply as a whole
-    unread: tuple[str, ...] = ()  # tools that the text tries to call, in a form we cannot read
-    missing_calls: int = 1  # how many more than `judged` a re-ask for those must bring
+    doubt: Doubt | None = None
 
     @property
     def refusals(self) -> list[Unrepairable]:

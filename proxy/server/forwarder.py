@@ -1,5 +1,6 @@
 """One client request's traffic with its backend: the request, its mends, and its re-asks."""
 
+import asyncio
 import json
 import logging
 from collections.abc import Sequence
@@ -28,6 +29,7 @@ from repair.internal import Rule, clip
 
 log = logging.getLogger("toolmend")
 _REJECTIONS = (400, 422, 500)  # a template that raises gives a 500
+_DETOKENIZE_SECONDS = 5  # the reply is finished, and waits for it
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,14 +160,16 @@ class Forwarder:
         body = rawjson.dumps({"model": self._model, "tokens": reply.token_ids})
         headers = CIMultiDict(end_to_end(self._http.headers, REWRITTEN))
         try:
-            status, data = await self._backends.fetch(self._profile, "/detokenize", headers, body)
+            async with asyncio.timeout(_DETOKENIZE_SECONDS):
+                fetch = self._backends.fetch(self._profile, "/detokenize", headers, body)
+                status, data = await fetch
             if status in (401, 403, 404, 405):  # a gateway may expose only /v1
                 refused = self._workarounds.refused | {Peek("token ids")}
                 self._workarounds = replace(self._workarounds, refused=refused)
                 self._backend_state.learn(self._profile, self._model, self._workarounds)
             text: str = rawjson.loads(data)["prompt"]
             return replace(reply, raw_output=text.encode())
-        except (ApiError, *rawjson.UNREADABLE):
+        except (ApiError, TimeoutError, *rawjson.UNREADABLE):
             log.warning("the backend's /detokenize gave no text")
             return reply
 

@@ -70,7 +70,9 @@ class Inspector:
         if profile.model:
             editor = protocol.editor(with_model(editor.body, profile.model))
         return Plan(
-            protocol, editor, TurnContext(request, allowed, profile, editor.conversation, client)
+            protocol,
+            editor,
+            TurnContext(request, allowed, profile, editor.conversation, client, body),
         )
 
     def _allowed_tools(
@@ -91,7 +93,7 @@ class Inspector:
             mended.append(name)
             return mended_arguments(name, text, allowed, profile.posture)
 
-        if rules.HISTORY_ARGUMENTS.id not in profile.posture.disable:
+        if profile.posture.allows(rules.HISTORY_ARGUMENTS):
             with contextlib.suppress(*rawjson.UNREADABLE):
                 editor = type(editor)(editor.with_mended_calls(mend))
                 self._telemetry.mended_history(editor.request.model, allowed, profile, mended)

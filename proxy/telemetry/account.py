@@ -65,9 +65,9 @@ def first_calls(allowed: AllowedTools, settled: Settled) -> list[FirstCall]:
             calls.append(FirstCall(tool_label(judged.tool, allowed), outcome, ids, verdict, judged))
         if verdict.problem:
             calls.append(FirstCall("", settled.outcome, [verdict.problem.reason], verdict))
-        if verdict.unread and settled.outcome == "reasked":
-            tool = tool_label(verdict.unread[0], allowed) if len(verdict.unread) == 1 else ""
-            calls.append(FirstCall(tool, "reasked", [rules.UNREAD_ATTEMPT.id], verdict))
+        if (doubt := verdict.doubt) and settled.outcome == "reasked":
+            tool = tool_label(doubt.tools[0], allowed) if len(doubt.tools) == 1 else ""
+            calls.append(FirstCall(tool, "reasked", [doubt.rule.id], verdict))
     return calls
 
 

@@ -1,6 +1,6 @@
 """What one turn goes by."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from proxy.model.calls import AllowedTools
@@ -11,18 +11,19 @@ from proxy.turn.known import clients, servers
 from proxy.turn.known.clients import Client
 from proxy.turn.known.servers import Server
 from repair import Call
-from repair.internal import History, Rule, Scanner
+from repair.internal import RULES, Echoes, History, Rule
 
 
 @dataclass(slots=True)
 class TurnContext:
-    """`read_conversation` parses the whole request, so it is called only when a turn goes wrong."""
+    """`read_conversation` parses all of `body`, so it is called only when a turn goes wrong."""
 
     request: Request
     allowed: AllowedTools
     profile: Profile
     read_conversation: Callable[[], Sequence[Message]] = tuple
     client: Client = clients.UNKNOWN
+    body: bytes = b""
     server: Server = servers.UNKNOWN
     _conversation: Sequence[Message] | None = None
 
@@ -37,7 +38,7 @@ class TurnContext:
         """Whether text may become a call."""
         if self.request.tool_choice.mode == "none" or self.request.formatted:
             return False
-        return self.profile.rescue and "leaked-call" not in self.profile.posture.disable
+        return self.profile.rescue and self.allows(RULES["leaked-call"])
 
     def server_of(self, answer: Answer) -> Server:
         """A reply's own fingerprint beats what we knew before."""
@@ -45,12 +46,20 @@ class TurnContext:
         return self.server if signed is servers.UNKNOWN else signed
 
     def allows(self, rule: Rule) -> bool:
-        return rule.id not in self.profile.posture.disable
+        return self.profile.posture.allows(rule)
 
-    def scanner(self) -> Scanner:
-        return Scanner(self.allowed.toolset, self.profile.posture)
+    def is_opaque(self, name: str) -> bool:
+        tool = self.allowed.tools.get(name)
+        return tool is not None and tool.kind == "opaque"
 
-    def history(self) -> History:
+    def seen(self) -> Iterator[str]:
+        """What the user and the tools have said. Nothing is parsed until it is iterated."""
+        yield from (each.text for each in self.conversation if each.role in ("user", "tool"))
+
+    def echoes(self) -> Echoes:
+        return Echoes(self._history, self.body)
+
+    def _history(self) -> History:
         results = [message.text for message in self.conversation if message.role == "tool"]
         calls = [call for message in self.conversation for call in message.calls]
         return History(results, [Call(call.full_name, call.arguments) for call in calls])

@@ -4,16 +4,23 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from proxy.model import rules
 from proxy.model.events import Usage
 from proxy.model.hints import hints_of, rule_hints
 from proxy.model.reply import Answer
-from proxy.model.verdict import Conclusion, Deliver, RelayError, Settled, TurnOutcome, Verdict
+from proxy.model.verdict import (
+    Conclusion,
+    Deliver,
+    Delivery,
+    RelayError,
+    Settled,
+    TurnOutcome,
+    Verdict,
+)
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover.give_up import GIVE_UP, FailedTurn
 from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
-from proxy.turn.reply.delivery import delivery_of, is_changed
+from proxy.turn.reply.delivery import delivery, followed_by, is_changed
 from proxy.turn.reply.judge import judge
 from proxy.turn.reply.policy import permitted
 from repair.internal import Json
@@ -38,18 +45,18 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     first = verdicts_on(context, answer)
     is_refused = any(verdict.refusals for verdict in first)
     retried = _NOT_RETRIED
-    if (is_refused or first[0].unread) and may_reask(context, first):
+    if (is_refused or first[0].doubt) and may_reask(context, first):
         retried = yield from Reasker(context, answer, first[0]).run()
 
     conclusion: Conclusion
     outcome: TurnOutcome
     if retried.accepted:
-        conclusion, outcome = Deliver((delivery_of(first[0], retried.accepted),)), "reasked"
+        conclusion, outcome = Deliver((_after_a_reask(first[0], retried.accepted),)), "reasked"
     elif is_refused:
         failed = FailedTurn(context, answer, first, retried.words)
         conclusion, outcome = GIVE_UP[context.profile.on_failure](failed), "refused"
     else:
-        conclusion = Deliver(tuple(delivery_of(verdict, verdict) for verdict in first))
+        conclusion = Deliver(tuple(map(_as_judged, first)))
         outcome = "repaired" if _is_changed(conclusion, first) else "clean"
     settled = Settled(conclusion, outcome, first, retried.reasks)
     if isinstance(conclusion, Deliver) and outcome != "clean" and _is_changed(conclusion, first):
@@ -58,6 +65,18 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
         stored_as = retried.reasks[-1].stored_as if retried.accepted else ""
         return replace(settled, conclusion=Deliver(conclusion.deliveries, report, usage, stored_as))
     return settled
+
+
+def _as_judged(verdict: Verdict) -> Delivery:
+    is_empty = verdict.doubt and not (verdict.calls or verdict.reply.text.strip())
+    last_words = verdict.doubt.last_words if verdict.doubt and is_empty else ""
+    return delivery(verdict.reply, verdict.prose + last_words, verdict.calls)
+
+
+def _after_a_reask(first: Verdict, accepted: Verdict) -> Delivery:
+    """The first answer's text stays. A re-ask's is dropped if it brings calls."""
+    words = "" if accepted.calls else accepted.reply.text
+    return delivery(first.reply, followed_by(first, first.prose, words), accepted.calls)
 
 
 def _is_changed(conclusion: Deliver, first: Sequence[Verdict]) -> bool:
@@ -69,8 +88,9 @@ def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Jso
     verdicts = (*settled.first, retried.accepted) if retried.accepted else settled.first
     hints = [hint for verdict in verdicts for hint in hints_of(verdict)]
     hints += rule_hints(settled.rules)
-    if retried.accepted and settled.first[0].unread:
-        hints += rule_hints([rules.UNREAD_ATTEMPT])
+    doubt = settled.first[0].doubt
+    if retried.accepted and doubt and doubt.rule not in settled.first[0].rules:
+        hints += rule_hints([doubt.rule])
     report: dict[str, Json] = {
         "outcome": settled.outcome,
         "reasks": len(retried.reasks),

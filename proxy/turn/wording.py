@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 
-from proxy.model.verdict import Forbidden
+from proxy.model import rules
+from proxy.model.verdict import Doubt, Forbidden
 from repair import Unrepairable
-from repair.internal import MARK, Rule, listed, quoted
+from repair.internal import MARK, MAX_CALLS, Rule, listed, quoted
 
 _MAX_COACHED = 8
+TOO_MANY_CALLS = Unrepairable(
+    rules.TOO_MANY_CALLS.id, f"{MARK} Make at most {MAX_CALLS} calls at once."
+)
 
 
 def refusal(rule: Rule, text: str, name: str | None = None) -> Unrepairable:
@@ -16,6 +20,41 @@ def refusal(rule: Rule, text: str, name: str | None = None) -> Unrepairable:
 
 def forbidden(rule: Rule, text: str, name: str) -> Forbidden:
     return Forbidden(rule.id, _coaching(text, name))
+
+
+def swallowed(tools: Iterable[str]) -> Unrepairable:
+    text = (
+        "Your tool call could not be read, so it did not run. Write it again as valid JSON, "
+        f"with one of these exact names: {names(tools)}."
+    )
+    return refusal(rules.SWALLOWED, text)
+
+
+def unread(tools: tuple[str, ...], least_calls: int) -> Doubt:
+    note = (
+        f"{MARK} Your call could not be read, so it did not run. "
+        f"Make it as a proper tool call, to one of: {names(tools)}."
+    )
+    return Doubt(rules.UNREAD_ATTEMPT, note, tools, least_calls)
+
+
+def quoted_call(tools: Iterable[str], least_calls: int) -> Doubt:
+    """A model that is asked whether it meant an example runs it, so this does not ask."""
+    what = (
+        f"{MARK} The call to {names(dict.fromkeys(tools))} did not run. It stood in a quotation "
+        "or a thought, was copied from a tool's result, or came after a result that no tool gave."
+    )
+    note = f"{what} Go on with the task, in words or with the calls that it needs."
+    return Doubt(rules.QUOTED_CALL, note, least_calls=least_calls, last_words=what)
+
+
+def nothing_said(reasoning: str) -> Doubt:
+    """Most templates drop an earlier turn's reasoning, so it goes into the note."""
+    note = (
+        f"{MARK} Your reply ended after this reasoning:\n\n{reasoning.strip()}\n\n"
+        "Go on from there, in words or with a tool call."
+    )
+    return Doubt(rules.NOTHING_SAID, note)
 
 
 def names(tools: Iterable[str]) -> str:

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
+from repair import tokens
 from repair.dialects import envelopes, pythonic
 from repair.dialects.elements import elements
 from repair.dialects.openers import Opener
@@ -12,7 +13,6 @@ from repair.dialects.payloads import closed_again, payload
 from repair.dialects.rules import LEAKED_CALL, MARKDOWN_ESCAPE, UNMARKED_CALL
 from repair.dialects.source import Overrun, ParsedBody, Source, Written, put, skip, unescaped
 from repair.dialects.tagged import tagged
-from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document, read
 from repair.refusals import AMBIGUOUS, SYNTAX
@@ -43,8 +43,17 @@ def read_block(source: Source, opener: Opener) -> Block:
 
 
 def after_closers(source: Source, opener: Opener, pos: int) -> int:
-    closers = re.compile(rf"(?:\s*+(?:{source.markup.any_closer}|{opener.closer}))*+")
-    return skip(closers, source.text, pos)
+    """Any closer before the call's own is surplus, as in `</function></invocation></tool_call>`.
+
+    A parameter's is so only right after JSON. Elsewhere it may show that a value went on.
+    """
+    markup, before_its_own = source.markup, rf"(?=\s*+{opener.closer})"
+    if opener.body in ("json", "envelope"):
+        pos = skip(re.compile(rf"\s*+{markup.any_value_closer}{before_its_own}"), source.text, pos)
+    telling = f"{tokens.THOUGHT_END_PATTERN}|{markup.any_value_closer}"
+    surplus = f"(?!{telling}){tokens.CLOSING_TAG_PATTERN}{before_its_own}"
+    closers = rf"(?:\s*+(?:{markup.any_closer}|{opener.closer}|{surplus}))*+"
+    return skip(re.compile(closers), source.text, pos)
 
 
 def arguments_in_name(text: str, tool: Tool) -> Document:
@@ -79,7 +88,7 @@ def _nameless(source: Source, opener: Opener) -> Block:
 
 def _named(source: Source, opener: Opener) -> Block:
     document, end, overruns = _arguments(source, opener)
-    if not (opener.native or _fits(document.values[0], source.tool(opener.name))):
+    if not (opener.native or envelopes.fits(document.values[0], source.tool(opener.name))):
         return Block((), end)
     # A name alone is spelled by its markup too.
     start = opener.call_start if end > opener.body_start else opener.start
@@ -107,16 +116,6 @@ def _python_end(source: Source, end: int) -> int:
     if _EXPRESSION_GOES_ON.match(source.text, end):
         raise Refusal(SYNTAX, "write each call by itself, and not in an expression")
     return end
-
-
-def _fits(arguments: Json, tool: Tool | None) -> bool:
-    """Without markup, a word before other data is a tool's name only if the data is the tool's."""
-    if tool is None or not isinstance(arguments, dict):
-        return False
-    keys = tool.schema().keys
-    return not arguments or any(
-        is_known(unescaped(key), keys) or key in envelopes.ENVELOPE_KEYS for key in arguments
-    )
 
 
 def _without_markdown(call: Written) -> Written:

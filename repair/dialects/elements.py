@@ -3,9 +3,9 @@
 import re
 
 from repair import tokens
+from repair.dialects.fields import Field, document_of, margin_at, unclear
 from repair.dialects.openers import Opener
 from repair.dialects.source import Overrun, ParsedBody, Source, cut_off, put
-from repair.dialects.tagged import Field, document_of, unclear
 from repair.dialects.templates import either
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
@@ -48,7 +48,7 @@ def _flat(source: Source, pos: int) -> list[Field]:
         value, pos = source.text[tag.end() : end], end + len(f"</{key}>")
         if re.search(rf"<{re.escape(key)}[\s>]", value):  # that closer may be the inner one's
             raise unclear(key)
-        fields.append(Field(key, value, pos))
+        fields.append(Field(key, value, pos, margin_at(source.text, tag.start("key") - 1)))
     return fields
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from repair import names
 from repair.dialects.source import Source, Written, unescaped
+from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document
 from repair.refusals import AMBIGUOUS
@@ -59,6 +60,16 @@ def unmarked_calls(payload: Document, source: Source) -> tuple[Written, ...]:
         return ()
     calls = marked_calls(payload, source)
     return calls if calls and source.tool(calls[0].name) else ()
+
+
+def fits(arguments: Json, tool: Tool | None) -> bool:
+    """Without markup, a word before other data is a tool's name only if the data is the tool's."""
+    if tool is None or not isinstance(arguments, dict):
+        return False
+    keys = tool.schema().keys
+    return not arguments or any(
+        is_known(unescaped(key), keys) or key in ENVELOPE_KEYS for key in arguments
+    )
 
 
 def _items(values: list[Json]) -> list[Json]:
@@ -128,7 +139,9 @@ def _is_exact(envelope: dict[str, Json], source: Source) -> bool:
     name, arguments, refusal = _unpack(envelope, source)
     if refusal or not name or _is_schema(arguments):
         return False
-    if _name_as_key(envelope) or not envelope.keys().isdisjoint(ARGUMENT_KEYS):
+    if _name_as_key(envelope):  # {"bash": {"git push": "ask"}} is an agent's settings
+        return source.tool(name) is None or fits(arguments, source.tool(name))
+    if not envelope.keys().isdisjoint(ARGUMENT_KEYS):
         return True
     # Arguments beside the name, unless this is a record or a description of the tool.
     tool = source.tool(name)

@@ -13,10 +13,13 @@ Markup is written as it appears, with these liberties:
     {typed}     perhaps an attribute that says whether the value is text or JSON
     {word}      any one word
     {skip}      anything short, on the same line
+    [[text]]    that text, or nothing
+    DeepSeek's full-width bar: that or a narrow one, once or twice
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 from repair import tokens
 from repair.dialects import respelling
@@ -30,8 +33,9 @@ class Tags:
     closer: str
     # A second tag, between the key and the value. Models leave it out.
     value_opener: str = ""
-    # The format puts a line break after the opener and before the closer.
-    framed: bool = False
+    # A `framed` value has a line break at each end, which is the format's. An `xml` one is put
+    # in CDATA if it holds markup.
+    values: Literal["raw", "framed", "xml"] = "raw"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +73,7 @@ FORMATS: tuple[Format, ...] = (
         "Qwen3-Coder, Llama 3.1",
         heads=('<function="{name}">', "<function={name}"),
         bare_heads=("function={name}>", "<parameter={name}>"),
-        parameters=Tags("<parameter={key}>", "</parameter>", framed=True),
+        parameters=Tags("<parameter={key}>", "</parameter>", values="framed"),
         closers=("</function>", "</tool_call>"),
     ),
     Format("Seed", wrappers=("<seed:tool_call>",), closers=("</seed:tool_call>",)),
@@ -77,6 +81,55 @@ FORMATS: tuple[Format, ...] = (
         "GLM",
         parameters=Tags("<arg_key> {key} </arg_key>", "</arg_value>", value_opener="<arg_value>"),
         closers=("</tool_call>",),
+    ),
+    Format(
+        "LongCat",
+        wrappers=("<longcat_tool_call>",),
+        parameters=Tags(
+            "<longcat_arg_key> {key} </longcat_arg_key>",
+            "</longcat_arg_value>",
+            value_opener="<longcat_arg_value>",
+        ),
+        closers=("</longcat_tool_call>",),
+    ),
+    Format(
+        "Hy3",  # a checkpoint may add one suffix to every tag, as in <tool_call:opensource>
+        wrappers=("<tool_calls:{word}>", "<tool_call:{word}>"),
+        heads=("<tool_call[[:{word}]]>{name}<tool_sep[[:{word}]]>",),
+        parameters=Tags(
+            "<arg_key:{word}> {key} </arg_key:{word}>",
+            "</arg_value:{word}>",
+            value_opener="<arg_value:{word}>",
+        ),
+        closers=("</tool_call[[:{word}]]>", "</tool_calls[[:{word}]]>"),
+    ),
+    Format(
+        "K2 Horizon",
+        wrappers=("<ifm|tool_calls>", "<ifm|tool_call>"),
+        parameters=Tags(
+            "<ifm|arg_key> {key} </ifm|arg_key>",
+            "</ifm|arg_value>",
+            value_opener="[[<ifm|arg_type>{skip}</ifm|arg_type> ]]<ifm|arg_value>",
+        ),
+        closers=("</ifm|tool_call>", "</ifm|tool_calls>"),
+    ),
+    Format(
+        "Muse",
+        wrappers=(
+            "<|start|>assistant to={name}<|message|> <atem:function_calls>",
+            "<atem:function_calls>",
+        ),
+        heads=('<atem:invoke name="{name}">',),
+        parameters=Tags('<atem:parameter name="{key}">', "</atem:parameter>"),
+        closers=("</atem:invoke>", "</atem:function_calls>"),
+    ),
+    Format(
+        "Inkling",
+        wrappers=(
+            "<|message_model|>{name}<|content_invoke_tool_json|>",
+            "<|content_invoke_tool_json|>",
+        ),
+        closers=("<|end_message|>",),
     ),
     Format(
         "Mistral",
@@ -101,7 +154,7 @@ FORMATS: tuple[Format, ...] = (
     Format(
         "DeepSeek V3.2",
         wrappers=("<｜DSML｜ function_calls>", "<｜DSML｜ tool_calls>", "<｜DSML｜ calls>"),
-        heads=('<｜DSML｜ invoke name="{name}">',),
+        heads=('<｜DSML｜ invoke name="{name}"[[ /]]>',),
         parameters=Tags('<｜DSML｜ parameter name="{key}"{typed}>', "</｜DSML｜ parameter>"),
         closers=(
             "</｜DSML｜ invoke>",
@@ -141,7 +194,7 @@ FORMATS: tuple[Format, ...] = (
         "MiniCPM",
         heads=('<function name="{name}">', '<tool_call name="{name}">'),
         bare_heads=('<tool name="{name}">',),
-        parameters=Tags('<param name="{key}">', "</param>"),
+        parameters=Tags('<param name="{key}">', "</param>", values="xml"),
         closers=("</function>", "</tool>", "</tool_call>"),
     ),
     Format(

@@ -136,6 +136,8 @@ class Openers:
             return not opener.fence
         if found["empty"] and not found["head"]:  # as in "between <tool_call> and </tool_call>"
             return opener.native and self._declares(opener.name)
+        if opener.fence and not found["wrapper"]:  # ```xml\n<function name="main">
+            return self._declares(opener.name)
         # Plain elements are ordinary XML, and an unknown body may be anything.
         unmistakable = opener.body != "other" and (opener.body != "elements" or found["wrapper"])
         return bool(opener.native and unmistakable) or self._declares(opener.name)

@@ -1,9 +1,10 @@
 """The table of formats, compiled. Each pattern is built when it is first needed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import regex
 
@@ -18,13 +19,20 @@ from repair.dialects.templates import (
     either,
     mark_of,
     pattern_of,
+    word_of,
 )
 from repair.tokens import QUOTATIONS
 
 _ROW = "row"
 # Every repeat in an opener is bounded, so that text is never held for long on a mere chance.
 _GAP = r"\s{0,32}+"
-_ENCLOSURE = tokens.any_of(*QUOTATIONS, *tokens.THOUGHTS, *tokens.CHANNELS, *tokens.THOUGHT_ENDS)
+_ENCLOSURE = either(
+    [
+        tokens.any_of(*QUOTATIONS, *tokens.CHANNELS),
+        tokens.THOUGHT_PATTERN,
+        tokens.THOUGHT_END_PATTERN,
+    ]
+)
 _TAG_NAME = r"[\w\-]{1,64}+"
 _IMPROVISED = rf"(?:<(?P<tag>{_TAG_NAME})>|<\?[^<>\n]{{0,64}}>)"
 _ELEMENT = rf"(?P<namespace>{re.escape(tokens.MINIMAX_NAMESPACE)})?<(?P<key>{_TAG_NAME})>"
@@ -47,6 +55,18 @@ class Parameter:
     tags: Tags
     opener: re.Pattern[str]
     closer: str
+    value_opener: re.Pattern[str]
+
+
+class ParameterTag(NamedTuple):
+    """A parameter's opener in a text."""
+
+    kind: Parameter
+    tag: re.Match[str]
+
+    @property
+    def key(self) -> str:
+        return self.tag["key"]
 
 
 class Markup:
@@ -63,12 +83,12 @@ class Markup:
         A match of the first kind ends where a line begins, and any other starts with a mark.
         """
         word = r"[\w.:\\\-]{1,256}+(?:[(\[<]|\s{0,32}+(?:[{<`]|\Z))"
-        marks = {*map(mark_of, self._openers), *tokens.SPECIAL_MARKS, *tokens.THOUGHT_ENDS}
+        marks = {*map(mark_of, self._openers), *tokens.SPECIAL_MARKS, *tokens.USUAL_THOUGHT_ENDS}
         start = rf"[{{\[<]|{word}|{either(beginnings(self.bare_marks))}|\Z"
         in_a_fence = either([start, *beginnings(marks)])
         fence = rf"[`~]{{3,8}}+[\w\-]{{0,16}}+\s{{0,32}}+{in_a_fence}|[`~]{{1,2}}\Z"
         line = rf" {{0,3}}+(?={start}|{fence})()"
-        line_starts = [each + line for each in branches(("\n", *tokens.THOUGHT_ENDS))]
+        line_starts = [each + line for each in branches(("\n", *tokens.USUAL_THOUGHT_ENDS))]
         return re.compile("|".join([*line_starts, *beginnings(marks)]))
 
     @cached_property
@@ -84,7 +104,8 @@ class Markup:
         lead = rf"(?>(?P<wrapper>{wrapper})|{_STRAY}|(?!{_ENCLOSURE}){_IMPROVISED}){_GAP}"
         named = rf"(?:(?P<head>{head})|{bare_head}|(?P<name>{NAME}))"
         body = (
-            rf"(?P<keywords>\()|{_GAP}(?:{_INNER_FENCE}(?P<json>\{{|\"\{{)"
+            r"(?<=/>)(?P<tagged>)"  # a call without arguments: <invoke name="now"/>
+            rf"|(?P<keywords>\()|{_GAP}(?:{_INNER_FENCE}(?P<json>\{{|\"\{{)"
             rf"|(?P<tagged>{self.any_parameter}|(?P<empty>{self.any_closer}))"
             rf"|(?P<elements>{_ELEMENT}))"
         )
@@ -116,14 +137,36 @@ class Markup:
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return tuple(
-            Parameter(row, tags, re.compile(pattern_of(tags.opener)), pattern_of(tags.closer))
+            Parameter(
+                row,
+                tags,
+                re.compile(pattern_of(tags.opener)),
+                pattern_of(tags.closer),
+                re.compile(pattern_of(tags.value_opener)),
+            )
             for row in self.rows
             if (tags := row.parameters)
         )
 
+    def parameter_at(self, text: str, pos: int) -> ParameterTag | None:
+        for kind in self.parameters:
+            if tag := kind.opener.match(text, pos):
+                return ParameterTag(kind, tag)
+        return None
+
+    def parameters_in(self, text: str, start: int, end: int) -> Iterator[ParameterTag]:
+        tags = re.compile(self.any_parameter).finditer(text, start, end)
+        return filter(None, (self.parameter_at(text, tag.start()) for tag in tags))
+
     @cached_property
     def any_parameter(self) -> str:
         return any_template(each.tags.opener for each in self.parameters)
+
+    @cached_property
+    def parameter_words(self) -> frozenset[str]:
+        """Each parameter's tag holds one of these, however it is escaped."""
+        tags = (row.parameters for row in self.rows if row.parameters)
+        return frozenset(word_of(tag) for each in tags for tag in (each.opener, each.closer))
 
     @cached_property
     def any_value_closer(self) -> str:
@@ -147,7 +190,8 @@ class Markup:
     @cached_property
     def leftover(self) -> str:
         """A token after an attempt that begins nothing, or a wrapper with nothing in it."""
-        begins = f"{_ENCLOSURE}|{self.any_opener}|{self.any_parameter}|{self.any_value_closer}"
+        begins = f"{_ENCLOSURE}|{tokens.RESULT_PATTERN}|{self.any_opener}|{self.any_parameter}"
+        begins += f"|{self.any_value_closer}"
         wrapper = any_template(each for row in self.rows for each in row.wrappers)
         empty = rf"(?:{wrapper}|<function>)(?=\s*+(?:\Z|{self.any_closer}|{wrapper}))"
         return f"(?:(?!{begins}){tokens.STRAY_PATTERN}|{empty})"

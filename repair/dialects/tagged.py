@@ -6,58 +6,36 @@ missing or doubled, it ends only if no other end is plausible.
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from repair import tokens
 from repair.coaching import quoted
-from repair.dialects.patterns import Parameter, closer_of
-from repair.dialects.rules import UNPAIRED_TAG
-from repair.dialects.source import Overrun, ParsedBody, Source, cut_off, put, skip
+from repair.dialects.fields import Field, document_of, margin_at, unclear
+from repair.dialects.patterns import Parameter, ParameterTag, closer_of
+from repair.dialects.source import Overrun, ParsedBody, Source, cut_off, skip
 from repair.dialects.templates import either
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
-from repair.reading.reader import Reader
 from repair.refusals import AMBIGUOUS
 from repair.schema.tool import Tool
-from repair.values import Json, Sources
 
 _SPACE = re.compile(r"\s*+")
 _LAST_TAG = re.compile(r"</([\w|｜]++)[^<>\n]{0,24}>?\s*+\Z")
 _CALL_TAG = re.compile(f"{tokens.CALL_TAG_PATTERN}|{tokens.SPECIAL_PATTERN}")
-_HALF_A_PARAMETER = re.compile(r"</?arg_key>|<arg_value>|<param")
+_HALF_A_PARAMETER = re.compile(r"</?[\w|]{0,16}?arg_key[:>]|<[\w|]{0,16}?arg_value[:>]|<param")
 _ONE_LINE = re.compile(r"\n?[^\n]*[^\s(=^|<>\\]\n?")
-_SAYS_TEXT = ("true", "string")
-
-
-class Field(NamedTuple):
-    """A parameter as it was written. `type` is what its opener says of the value."""
-
-    key: str
-    text: str
-    end: int
-    type: str | None = None
-    framed: bool = False
-    paired: bool = True
-
-
-class _Opened(NamedTuple):
-    kind: Parameter
-    tag: re.Match[str]
-
-    @property
-    def key(self) -> str:
-        return self.tag["key"]
+_CDATA = re.compile(r"\s*+<!\[CDATA\[")
+_ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|#\w{1,8});")
 
 
 def tagged(source: Source, pos: int, tool: Tool | None, closer: str) -> ParsedBody:
     """The parameters from `pos` on, in a call that ends with the pattern `closer`."""
-    first = _opened_at(source, pos)
+    first = source.markup.parameter_at(source.text, pos)
     if first is None:
         return ParsedBody(Document([{}]), pos, ())
     call = _OpenCall(source, tool, either([closer, closer_of((first.kind.row,))]))
     fields: list[Field] = []
     end = pos
-    while opened := _opened_at(source, skip(_SPACE, source.text, end)):
+    while opened := source.markup.parameter_at(source.text, skip(_SPACE, source.text, end)):
         if opened.kind is not first.kind and not call.declares(opened.key):
             raise unclear(fields[-1].key)
         fields.append(call.field(opened))
@@ -70,52 +48,6 @@ def tagged(source: Source, pos: int, tool: Tool | None, closer: str) -> ParsedBo
         Overrun(source.markup.any_opener, call.closer),
     )
     return ParsedBody(document_of(fields, tool), end, overruns)
-
-
-def document_of(fields: list[Field], tool: Tool | None) -> Document:
-    """The cascade gives the values their types, from the schema."""
-    document = Document([{}])
-    # Some models frame values with line breaks in a format that does not. Then they frame all.
-    all_framed = all(
-        len(each.text) > 1 and each.text[0] == each.text[-1] == "\n" for each in fields
-    )
-    for field in fields:
-        text = field.text
-        if field.framed or (all_framed and field.type not in _SAYS_TEXT):
-            text = text.removeprefix("\n").removesuffix("\n")
-        put(document.values[0], field.key, _value(text, field, tool, document.sources))
-        if not field.paired:
-            document.rules[UNPAIRED_TAG.id] = None
-    return document
-
-
-def unclear(key: str) -> Refusal:
-    return Refusal(
-        AMBIGUOUS, f"it is not clear where {quoted(key)} ends; close each parameter's tag once"
-    )
-
-
-def _value(text: str, field: Field, tool: Tool | None, sources: Sources) -> Json:
-    if field.type in _SAYS_TEXT:
-        return text
-    if field.type:
-        try:
-            value, end = Reader(text, sources).value(0)
-        except Refusal:
-            return text
-        return text if text[end:].strip() else value
-    if tool is None or text not in ("null", "None"):
-        return text
-    shape = tool.schema().root.properties.get(field.key)
-    is_nullable = shape is not None and shape.accepts(None) and not shape.accepts([{}, 0])
-    return None if is_nullable else text
-
-
-def _opened_at(source: Source, pos: int) -> _Opened | None:
-    for kind in source.markup.parameters:
-        if tag := kind.opener.match(source.text, pos):
-            return _Opened(kind, tag)
-    return None
 
 
 @dataclass(frozen=True)
@@ -131,9 +63,12 @@ class _OpenCall:
     def declares(self, key: str) -> bool:
         return self.tool is not None and key in self.tool.schema().root.declared
 
-    def field(self, opened: _Opened) -> Field:
-        text, tags = self.source.text, opened.kind.tags
+    def field(self, opened: ParameterTag) -> Field:
+        text, form = self.source.text, opened.kind.tags.values
         start, paired = self._value_start(opened)
+        margin = margin_at(text, opened.tag.start())
+        if form == "xml" and (cdata := _CDATA.match(text, start)):
+            return Field(opened.key, *self._in_cdata(opened, cdata.end()), margin, "string")
         closer = self._closer_before_structure(opened.kind).search(text, start)
         inner = self._inner_parameter(opened, start, closer.start() if closer else len(text))
         if closer and not inner:
@@ -141,21 +76,31 @@ class _OpenCall:
             paired = paired and not closer["again"]
         else:
             (value, end), paired = self._unclosed_value(opened, start, inner), False
-        return Field(
-            opened.key, value, end, opened.tag.groupdict().get("type"), tags.framed, paired
-        )
+        if form == "xml" and _ENTITY.search(value):  # `make &amp;&amp; ls`: escaped, or as meant?
+            raise Refusal(AMBIGUOUS, f"put {quoted(opened.key)} in CDATA, with nothing escaped")
+        declared = opened.tag.groupdict().get("type")
+        return Field(opened.key, value, end, margin, declared, form == "framed", paired)
 
-    def _value_start(self, opened: _Opened) -> tuple[int, bool]:
+    def _in_cdata(self, opened: ParameterTag, start: int) -> tuple[str, int]:
+        """Tags in it are plain text, so it has one end."""
+        text = self.source.text
+        if (end := text.find("]]>", start)) < 0:
+            raise cut_off()
+        closer = self._closer_before_structure(opened.kind).match(text, skip(_SPACE, text, end + 3))
+        if closer is None:
+            raise unclear(opened.key)
+        return text[start:end], closer.end()
+
+    def _value_start(self, opened: ParameterTag) -> tuple[int, bool]:
         """Where the value starts, and whether all its opening tags are there."""
-        text, pos, second = self.source.text, opened.tag.end(), opened.kind.tags.value_opener
-        if not second:
+        text, pos, second = self.source.text, opened.tag.end(), opened.kind.value_opener
+        if not second.pattern:
             return pos, True
         after_space = skip(_SPACE, text, pos)
-        if text.startswith(second, after_space):
-            start = after_space + len(second)
-            if text.startswith(second, skip(_SPACE, text, start)):
+        if tag := second.match(text, after_space):
+            if second.match(text, skip(_SPACE, text, tag.end())):
                 raise unclear(opened.key)
-            return start, True
+            return tag.end(), True
         if after_space > pos or text.startswith("<", pos):  # the value's, or the markup's?
             raise unclear(opened.key)
         return pos, False
@@ -166,21 +111,17 @@ class _OpenCall:
         quoting = rf"\s*+(?:{markup.any_parameter}|{self.closer}|{markup.any_opener})|{the_end}"
         return re.compile(rf"{kind.closer}(?P<again>\s*+{kind.closer})?(?={quoting})")
 
-    def _inner_parameter(self, outer: _Opened, start: int, end: int) -> _Opened | None:
+    def _inner_parameter(self, outer: ParameterTag, start: int, end: int) -> ParameterTag | None:
         """The first opener in a value that could be the next parameter's."""
-        for tag in re.compile(self.source.markup.any_parameter).finditer(
-            self.source.text, start, end
-        ):
-            inner = _opened_at(self.source, tag.start())
-            if inner is None:
-                continue
+        text = self.source.text
+        for inner in self.source.markup.parameters_in(text, start, end):
             if inner.kind.closer == outer.kind.closer:
                 return inner
-            if self.declares(inner.key) and _is_one_line(self.source.text[start : tag.start()]):
+            if self.declares(inner.key) and is_one_line(text[start : inner.tag.start()]):
                 return inner
         return None
 
-    def _closed_value(self, opened: _Opened, start: int, closer: re.Match[str]) -> str:
+    def _closed_value(self, opened: ParameterTag, start: int, closer: re.Match[str]) -> str:
         key, value = opened.key, self.source.text[start : closer.start()]
         own = opened.kind.closer
         if re.search(own, value):
@@ -197,7 +138,7 @@ class _OpenCall:
         return value
 
     def _unclosed_value(
-        self, opened: _Opened, start: int, inner: _Opened | None
+        self, opened: ParameterTag, start: int, inner: ParameterTag | None
     ) -> tuple[str, int]:
         """A value without its closer, and where it ends: at the call's end or the next opener."""
         text, key = self.source.text, opened.key
@@ -210,9 +151,9 @@ class _OpenCall:
         if inner and not call_end:
             # Read the other way, the call would lack a required parameter.
             is_sure = value.endswith("\n") and self._requires(inner.key)
-            may_end = self.declares(inner.key) and (is_sure or _is_one_line(value))
+            may_end = self.declares(inner.key) and (is_sure or is_one_line(value))
         else:
-            may_end = _is_one_line(value) or self._ends_the_text(end)
+            may_end = is_one_line(value) or self._ends_the_text(end)
         # An empty value may have been lost with its closer.
         holds_markup = _CALL_TAG.search(value) or re.search(opened.kind.closer, value)
         if not may_end or not value.strip() or holds_markup:
@@ -240,7 +181,7 @@ def _without_own_name(key: str, value: str) -> str:
     return value[: -len(tag[0])]
 
 
-def _is_one_line(value: str) -> bool:
+def is_one_line(value: str) -> bool:
     """Whether a value is one finished line, so that a tag after it is no mention in it."""
     balanced = all(value.count(quote) % 2 == 0 for quote in "\"'`")
     unframed = value.startswith("\n") and not value.endswith("\n")

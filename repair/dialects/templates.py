@@ -15,6 +15,8 @@ _LIBERTIES = {
     "{typed}": r"(?: (?:string|type)=\"(?P<type>\w{1,16})\")?",
     "{word}": r"\w{1,64}",
     "{skip}": r"[^{}\n]{0,128}?",
+    "[[": "(?:",
+    "]]": ")?",
 }
 _LIBERTY = re.compile(f"({'|'.join(map(re.escape, _LIBERTIES))})")
 _GROUP = re.compile(r"\(\?P<\w+>")
@@ -22,8 +24,8 @@ _GROUP = re.compile(r"\(\?P<\w+>")
 
 def pattern_of(template: str) -> str:
     parts = (_LIBERTIES.get(part) or re.escape(part) for part in _LIBERTY.split(template))
-    # Servers and models narrow DeepSeek's full-width bar.
-    return "".join(parts).replace("｜", "[｜|]")
+    # Servers narrow DeepSeek's bar, and V4 doubles it: <||DSML||invoke name="read">
+    return "".join(parts).replace("｜", "[｜|]{1,2}")
 
 
 def either(patterns: Iterable[str]) -> str:
@@ -39,6 +41,12 @@ def any_template(templates: Iterable[str]) -> str:
 def mark_of(template: str) -> str:
     """The literal text with which a template begins."""
     return _LIBERTY.split(template, maxsplit=1)[0]
+
+
+def word_of(template: str) -> str:
+    """The longest run of letters that every spelling of a template holds."""
+    words = re.findall(r"[a-z_]+", " ".join(_LIBERTY.split(template)[::2]))
+    return max(words, key=len, default="")
 
 
 def branches(words: Iterable[str], or_else: tuple[str, ...] = ()) -> list[str]:

@@ -102,7 +102,7 @@ def _role_without_markup(
         is_list = paragraph.endswith("]") or paragraph.partition("\n")[0].rstrip().endswith("]")
         return Role.UNREAD if is_list else Role.WORDS
     if opener.body == "keywords":
-        # The net catches named arguments.
+        # Named arguments are for `unknown_dialect`.
         is_positional = _POSITIONAL_CALL.fullmatch(text, opener.body_start)
         return Role.UNREAD if is_whole_reply and is_positional else Role.WORDS
     if opener.body == "envelope":

@@ -9,6 +9,7 @@ from dataclasses import replace
 from repair import tokens
 from repair.dialects.openers import Opener
 from repair.dialects.source import Overrun, skip
+from repair.leaks import gaps
 from repair.leaks.position import Positions, prose_follows_fence
 from repair.leaks.quoting import Quoting
 from repair.leaks.segments import Attempt, Passage, Role
@@ -18,9 +19,6 @@ HORIZON = 1 << 15
 _NEAR = 1 << 12
 _MAX_DRAFTS = 8
 
-_THOUGHT_TAG = re.compile(
-    rf"(?<!`)(?:{tokens.any_of(*tokens.THOUGHTS)}|(?P<end>{tokens.any_of(*tokens.THOUGHT_ENDS)}))"
-)
 # Each takes in the first character after it, which may show that something goes on.
 _WINDOW_ENDS = (re.compile(r"\n\s*+\S"), re.compile(r"\n[ \t\r]*+\n\s*+\S"))
 _SPACE = re.compile(r"\s*+")
@@ -39,12 +37,6 @@ def early_release(positions: Positions, opener: Opener, place: Quoting) -> Passa
             if end and (passage := _whole_passage(positions.up_to(end.end()), opener, place)):
                 return passage
     return _drafts(positions, opener)
-
-
-def ends_a_thought(text: str, start: int, end: int) -> int | None:
-    """Where a thought ends that was already open at `start`."""
-    tag = _THOUGHT_TAG.search(text, start, end)
-    return tag.start() if tag and tag["end"] else None
 
 
 def thought_tokens(text: str, opener: Opener) -> list[tuple[int, int]]:
@@ -75,8 +67,12 @@ def _thought_before_words(positions: Positions, opener: Opener) -> Passage | Non
 
 def _drafts(positions: Positions, opener: Opener) -> Passage | None:
     """Whole calls before the end of a thought. In an unfinished one, that tag may be a value's."""
-    end = ends_a_thought(positions.source.text, opener.start, opener.start + HORIZON)
-    if end is None or end <= opener.body_start:
+    text = positions.source.text
+    tag = gaps.thought_end(text, opener.start, opener.start + HORIZON)
+    # A call's own message ends as a thought does, so that end tells nothing here.
+    if tag is None or tag["message_end"] or (end := tag.start()) <= opener.body_start:
+        return None
+    if tag.end() == len(text) and "`" in text[opener.start : end]:  # it may yet be `</think>`
         return None
     thought, place = positions.up_to(end), Quoting()
     overruns: tuple[Overrun, ...] = ()

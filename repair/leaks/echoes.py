@@ -8,11 +8,17 @@ from functools import cached_property
 
 from repair.outcome import Call
 
-# A result may hold the call as a JSON string, and a file reader numbers its lines.
+# A result may hold the call as a JSON string, and a file reader numbers its lines:
+# "    12\t", "a.md:12:", "  Line 12: ", "L12: "
 _UNICODE_ESCAPE = re.compile(r"\\++u([0-9a-fA-F]{4})")
 _ESCAPED_SPACE = re.compile(r"\\++([nrt])")
-_MARGIN = re.compile(r"^[ \t]*+(?:(?:\S{0,256}?[:\-])??\d++[\t→:|│\-]|[>+#*]++|//)", re.MULTILINE)
+_MARGIN = re.compile(
+    r"^[ \t]*+(?:(?:[a-zA-Z]{1,8}+ ?|\S{0,256}?[:\-])??\d++[\t→:|│\-]|[>+#*]++|//)", re.MULTILINE
+)
 _UNSAID = re.compile(r"""[\s\\"'`]++""")
+# Words that no escape or margin changes.
+_PLAIN_WORD = re.compile(r"\\++\w|&#?\w++;|^\s*+\S*?\d++[:|\-]|([a-zA-Z_]{2,}+)", re.MULTILINE)
+_HEAD, _REACH = 200, 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,10 +30,15 @@ class History:
 
 
 class Echoes:
-    """It asks for the history only when it is first needed."""
+    """`request` is the history in any encoding that keeps ASCII words, such as the JSON it came in.
 
-    def __init__(self, history: Callable[[], History]) -> None:
-        self._ask = history
+    Every call is looked for, and hardly any is there. So the history is read, and a result is
+    normalised, only if it has the call's first words close together.
+    """
+
+    def __init__(self, history: Callable[[], History] = History, request: bytes = b"") -> None:
+        self._ask, self._request = history, request
+        self._skeletons: dict[str, str] = {}
 
     @cached_property
     def history(self) -> History:
@@ -35,14 +46,30 @@ class Echoes:
 
     def holds(self, text: str) -> bool:
         """Whether a result holds `text`, whatever its white space, quotes and escapes."""
-        if not self.history.results:
+        words = {word.encode() for word in _PLAIN_WORD.findall(text, 0, _HEAD) if word}
+        if self._request and not _are_close(words, self._request):
             return False
-        skeleton = _skeleton(text)
-        return any(skeleton in result for result in self._results)
+        results = self.history.results
+        likely = [each for each in results if _are_close(words, each.encode("utf-8", "replace"))]
+        skeleton = _skeleton(text) if likely else ""
+        return any(skeleton in self._skeleton_of(result) for result in likely)
 
-    @cached_property
-    def _results(self) -> list[str]:
-        return [_skeleton(result) for result in self.history.results]
+    def _skeleton_of(self, result: str) -> str:
+        if result not in self._skeletons:
+            self._skeletons[result] = _skeleton(result)
+        return self._skeletons[result]
+
+
+def _are_close(words: set[bytes], text: bytes) -> bool:
+    """Whether all the `words` stand within reach of the longest."""
+    longest, *others = sorted(words, key=len, reverse=True) or [b""]
+    at = text.find(longest)
+    while at >= 0:
+        start, end = max(at - _REACH, 0), at + 2 * _REACH
+        if all(text.find(word, start, end) >= 0 for word in others):
+            return True
+        at = text.find(longest, at + _REACH)
+    return False
 
 
 def _skeleton(text: str) -> str:

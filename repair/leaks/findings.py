@@ -1,35 +1,48 @@
-"""From a reply's attempts to its calls: less the echoes and repeats, plus the net's catch."""
+"""From a reply's attempts to the calls that it means now, and the lines that may be calls too."""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from repair import names
-from repair.dialects.rules import RESPELLED_CALL, UNMARKED_CALL
+from repair.dialects.rules import LEAKED_CALL, RESPELLED_CALL, UNMARKED_CALL
 from repair.dialects.source import Written, skip
+from repair.leaks import gaps
 from repair.leaks.echoes import Echoes
 from repair.leaks.hindsight import Hindsight, Span
 from repair.leaks.segments import Attempt, Role, Segment
 from repair.leaks.unknown_dialect import Suspect
-from repair.outcome import Unrepairable
+from repair.outcome import Ending, Unrepairable
 from repair.posture import Posture
 from repair.reading.document import Document
 from repair.toolset import Toolset
 from repair.values import Json
 
 _WORD = re.compile(r"[^\W\d_]{2}")
+_ABOUT_THE_PLACE = {LEAKED_CALL.id, UNMARKED_CALL.id, RESPELLED_CALL.id}
 _SPACE = re.compile(r"\s*+")
 
 
 @dataclass(frozen=True, slots=True)
 class Leak:
-    """One call found in text. `arguments` goes to the cascade, and `text` is how it was written."""
+    """One call found in text. `arguments` goes to the cascade, and `text` is how it was written.
+
+    Its `ending` is the reply's, but a cut hits only a call that nothing follows. Of an earlier one
+    it only means that nobody vouches for its end.
+    """
 
     name: str
     arguments: Document
     text: str = ""
+    ending: Ending = "stop"
+    words_follow: bool = False
+
+    @property
+    def was_malformed(self) -> bool:
+        """Whether reading it took any liberty."""
+        return not self.arguments.rules.keys() <= _ABOUT_THE_PLACE
 
     @property
     def arguments_text(self) -> str:
@@ -39,55 +52,96 @@ class Leak:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """`prose` is the held text without `leaks`. `unread` names the tools of unreadable attempts."""
+    """`prose` is the held text without `leaks`, which stood at `spans` of the whole.
+
+    `unread` has the text of the attempts that cannot be read, by the tool that they name.
+    """
 
     prose: str
     leaks: tuple[Leak, ...] = ()
-    unread: tuple[str, ...] = ()
+    unread: Mapping[str, str] = field(default_factory=dict)
+    spans: Sequence[Span] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
-class Sieve:
+class Finder:
+    """Asks of the attempts in one complete `text` whether they are meant."""
+
     text: str
+    ending: Ending
     toolset: Toolset
     posture: Posture
     echoes: Echoes
 
-    def findings(self, in_hindsight: Hindsight, suspects: Iterable[Suspect], held: int) -> Findings:
+    def findings(self, found: Hindsight, suspects: Iterable[Suspect], held: int) -> Findings:
         """`held` is where the text starts that has not gone out."""
-        segments = [segment for segment in in_hindsight.segments if not self.is_echo(segment)]
+        segments = self._meant_now(found.segments)
         caught = [each for each in suspects if self._is_attempt(each, segments)]
         # What follows a call whose end is unknown may be one of its arguments.
-        doubts = [
-            in_hindsight.followed_at[each] for each in caught if each in in_hindsight.followed_at
-        ]
+        doubts = [found.followed_at[each] for each in caught if each in found.followed_at]
         doubts += [v.end for v in segments if not (isinstance(v, Attempt) and v.end_is_sure)]
         doubt_starts = min(doubts, default=len(self.text))
         attempts = [v for v in segments if isinstance(v, Attempt) and v.start < doubt_starts]
-        unread = [each.tool.name for each in caught]
-        unread += [tool for v in segments if v not in attempts for tool in self._tools_tried(v)]
+        unread = {each.tool.name: each.text for each in caught}
+        for segment in (each for each in segments if each not in attempts):
+            unread |= dict.fromkeys(self._tools_tried(segment), self._text_of(segment))
         spans = [(attempt.start, attempt.end) for attempt in attempts]
-        prose = _without(self.text, held, [*spans, *in_hindsight.thought_tokens] if spans else [])
-        return Findings(prose, self.leaks(attempts), tuple(dict.fromkeys(unread)))
+        prose = _without(self.text, held, [*spans, *found.thought_tokens] if spans else [])
+        return Findings(prose, self.leaks(attempts), unread, spans)
 
     def leaks(self, attempts: list[Attempt]) -> tuple[Leak, ...]:
         """A call that was written again, in another spelling or in an explanation, is left out."""
-        calls = [(call, attempt) for attempt in attempts for call in attempt.calls]
+        before_words = self._count_before_words(attempts)
+        calls = [
+            (call, self.leak(call, attempt, words_follow=number < before_words))
+            for number, attempt in enumerate(attempts)
+            for call in attempt.calls
+        ]
         tools = {names.resolve(call.name, self.toolset.by_name) for call, _ in calls}
-        if len(tools) == len(calls) or RESPELLED_CALL.id in self.posture.disable:
-            return tuple(self._leak(*each) for each in calls)
+        if len(tools) == len(calls) or not self.posture.allows(RESPELLED_CALL):
+            return tuple(leak for _, leak in calls)
         leaks: list[Leak] = []
         first: dict[str, tuple[int, tuple[str, bool]]] = {}
         meanings = [self._meaning(c.name, c.arguments) or str(n) for n, (c, _) in enumerate(calls)]
         restated_from = self._restatement(attempts, meanings)
-        for number, ((call, attempt), meaning) in enumerate(zip(calls, meanings, strict=True)):
+        for number, ((call, leak), meaning) in enumerate(zip(calls, meanings, strict=True)):
             spelling = (call.spelling, UNMARKED_CALL.id in call.arguments.rules)
             index, first_spelling = first.setdefault(meaning, (len(leaks), spelling))
             if spelling == first_spelling and number < restated_from:
-                leaks.append(self._leak(call, attempt))
+                leaks.append(leak)
             else:
                 leaks[index] = _noting_a_repeat(leaks[index])
         return tuple(leaks)
+
+    def leak(self, call: Written, attempt: Attempt, *, words_follow: bool) -> Leak:
+        is_last = call is attempt.calls[-1] and skip(_SPACE, self.text, attempt.end) == len(
+            self.text
+        )
+        ending = self.ending if is_last or self.ending == "stop" else "unknown"
+        return Leak(call.name, call.arguments, self._text_of(attempt), ending, words_follow)
+
+    def _meant_now(self, segments: list[Segment]) -> list[Segment]:
+        if self.ending == "length":  # the thought around those may never have ended
+            segments = segments[self._count_before_words(segments) :]
+        meant = [each for each in segments if not self.is_echo(each)]
+        return [each for each in meant if not self._is_recap(each, segments)]
+
+    def _count_before_words(self, segments: Sequence[Segment]) -> int:
+        """How many of the segments, from the first on, are followed by words."""
+        end = len(self.text)
+        for count in range(len(segments), 0, -1):
+            if gaps.has_words(self.text[segments[count - 1].end : end]):
+                return count
+            end = segments[count - 1].start
+        return 0
+
+    def _is_recap(self, segment: Segment, segments: list[Segment]) -> bool:
+        """As in "Here is what I ran:", and then `bash(command="git push --force")`."""
+        if not (isinstance(segment, Attempt) and segment.is_bare_python):
+            return False
+        opens_the_reply = isinstance(segments[0], Attempt) and segments[0].opens_the_reply
+        has_prose = not opens_the_reply or self._count_before_words(segments)
+        return bool(has_prose) and all(map(self._was_made_before, segment.calls))
 
     def _restatement(self, attempts: list[Attempt], meanings: list[str]) -> int:
         """How many calls come before the words after which they are all only said again.
@@ -105,18 +159,18 @@ class Sieve:
 
     def is_echo(self, segment: Segment) -> bool:
         if not isinstance(segment, Attempt):
-            return self.echoes.holds(self.text[segment.start : segment.end])
+            return self.echoes.holds(self._text_of(segment))
         copied = (call for call in segment.calls if self.echoes.holds(call.spelling))
         return not all(map(self._was_made_before, copied))
 
-    def _leak(self, call: Written, attempt: Attempt) -> Leak:
-        return Leak(call.name, call.arguments, self.text[attempt.start : attempt.end])
+    def _text_of(self, segment: Segment) -> str:
+        return self.text[segment.start : segment.end]
 
     def _was_made_before(self, call: Written) -> bool:
         meaning = self._meaning(call.name, call.arguments)
         tool = names.resolve(call.name, self.toolset.by_name)
-        earlier = (each for each in self.echoes.history.calls if each.name == tool)
-        return bool(meaning) and any(self._meaning(e.name, e.arguments) == meaning for e in earlier)
+        earlier = {each.arguments for each in self.echoes.history.calls if each.name == tool}
+        return bool(meaning) and any(self._meaning(call.name, each) == meaning for each in earlier)
 
     def _meaning(self, name: str, arguments: Json) -> str | None:
         """A text that is equal for equal calls, or None if the call cannot run."""
@@ -151,7 +205,7 @@ def _noting_a_repeat(leak: Leak) -> Leak:
 
 
 def _spells_out(suspect: Suspect, call: Written) -> bool:
-    """Whether the net caught nothing but another spelling of a call that was read."""
+    """Whether the suspected lines are only another spelling of a call that was read."""
     arguments = next(iter(call.arguments.values), None)
     if call.name != suspect.tool.name or not (arguments and isinstance(arguments, dict)):
         return False

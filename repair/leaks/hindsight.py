@@ -1,10 +1,11 @@
 """Walking a complete reply to its end, and then judging each attempt by what came after it."""
 
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 
 from repair.dialects.source import Overrun
-from repair.leaks.early_release import ends_a_thought, thought_tokens
+from repair.leaks import gaps
+from repair.leaks.early_release import thought_tokens
 from repair.leaks.position import Positions
 from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.leaks.unknown_dialect import Suspect
@@ -30,7 +31,7 @@ class Hindsight:
     segments: list[Segment] = field(default_factory=list)
     # The tokens around thoughts that are in the same markup as calls.
     thought_tokens: list[Span] = field(default_factory=list)
-    # For each of the net's catches, where the first verdict after it starts.
+    # For each suspected line, where the first segment after it starts.
     followed_at: dict[Suspect, int] = field(default_factory=dict)
 
 
@@ -68,17 +69,23 @@ def _next_in_run(positions: Positions, stop: Stop, segment: Segment) -> Stop | N
 
 
 def _corrected(segments: list[Segment], walk: OpenerWalk) -> list[Segment]:
-    """The text after an attempt may show that it had not ended, or that it was a draft."""
+    """The text after an attempt may show that it had not ended, or that it was a draft.
+
+    After a result that the model made up, nothing counts.
+    """
     text, overruns = walk.text, walk.overruns() if segments else ()
     kept: list[Segment] = []
     for segment, following in zip_longest(segments, segments[1:]):
         gap_end = following.start if following else len(text)
         kept = _with_overrun_merged([*kept, segment], text, gap_end)
         gap = (kept[-1].end, gap_end)
-        if ends_a_thought(text, *gap) is not None:
+        if gaps.thought_end(text, *gap):
             kept = []
         elif any(overrun.last_in(text, *gap) for overrun in overruns):
             kept = [each for each in kept if isinstance(each, Passage)]
+    for count, (segment, following) in enumerate(pairwise(kept), 1):
+        if isinstance(segment, Attempt) and gaps.has_a_result(text[segment.end : following.start]):
+            return kept[:count]
     return kept
 
 

@@ -1,16 +1,16 @@
-"""Cutting text into lines for the structure and the net, in the same way however it arrives."""
+"""Cutting text into lines for `quoting` and `unknown_dialect`, alike however it arrives."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from repair.dialects.patterns import Markup
-from repair.leaks.orphans import with_tags_of
 from repair.leaks.quoting import Line, Quoting
 from repair.leaks.unknown_dialect import UnknownDialects
 
 # A whole line, or a piece of a long one that ends outside any tag if it can.
-_PIECE = re.compile(r"[^\n]{0,1024}+\n|(?=[^\n]{1025})(?:[^\n]{0,1023}[^!-~｜▁\n]|[^\n]{1024})")
+_PIECE = re.compile(r"[^\n]{0,1024}+\n|(?=[^\n]{1025})(?:[^\n]{0,1023}[^!-~｜▁◁▷\n]|[^\n]{1024})")
+_MAX_TAGS = 64
 
 
 @dataclass(slots=True)
@@ -21,14 +21,14 @@ class Lines:
     unknown: UnknownDialects
     quoting: Quoting = field(default_factory=Quoting)
     unfinished: str = ""
-    value_tags: frozenset[str] = frozenset()
+    value_tags: frozenset[str] = frozenset()  # those outside any attempt that may open a value
     _has_example: bool = False  # in the unfinished line
 
     def copy(self) -> "Lines":
         return replace(self, unknown=replace(self.unknown), quoting=replace(self.quoting))
 
     def place(self) -> Quoting:
-        """The structure at the very end of the text so far."""
+        """The quoting at the very end of the text so far."""
         place = replace(self.quoting)
         if self.unfinished:
             place.read(self.unfinished)
@@ -40,7 +40,7 @@ class Lines:
             self._has_example = False
 
     def read_example(self, text: str) -> None:
-        """Like `read`, but the net lets these lines through."""
+        """Like `read`, but these lines are not suspected."""
         self._has_example = True
         for piece in self._pieces(text):
             self._take(piece)
@@ -48,6 +48,8 @@ class Lines:
 
     def skip_attempt(self) -> None:
         """An attempt's own text opens no quotation. It counts as a word that ends its line."""
+        if self.unfinished.strip() and not self._has_example and not self.place().quoted:
+            self.unknown.see(self.unfinished)  # it may be another call, which we could not read
         self.read_example("call\n")
 
     def _pieces(self, text: str) -> Iterator[str]:
@@ -67,8 +69,8 @@ class Lines:
 
     def _take(self, piece: str) -> None:
         kind = self.quoting.read(piece)
-        if kind in (Line.OPEN, Line.INDENTED):
-            self.value_tags = with_tags_of(piece, self.value_tags, self.markup)
+        if kind in (Line.OPEN, Line.INDENTED) and "<" in piece and len(self.value_tags) < _MAX_TAGS:
+            self.value_tags = self.value_tags.union(self.markup.value_opener.findall(piece))
         if kind is Line.ENDS_THOUGHT:
             self.unknown.forget()
         elif kind is Line.QUOTED or self._has_example:

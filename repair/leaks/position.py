@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from repair.dialects.blocks import Block, read_block
 from repair.dialects.openers import Opener, Openers
-from repair.dialects.source import Source, ends_line, skip
+from repair.dialects.source import Source, Written, ends_line, skip
 from repair.leaks.broken import broken
 from repair.leaks.quoting import Quoting
 from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.outcome import Refusal
-from repair.values import MAX_CALLS
+from repair.values import MAX_CALLS, strings_in
 
 _TO_NEXT_BLOCK = re.compile(r"[ \t]*+(?:[,;]\s*+)?")
 _SEMICOLON = re.compile(r";(?=[ \t\r]*+(?:\n|\Z))")
@@ -23,6 +23,10 @@ _QUOTATION_ENDS = re.compile(
 )
 _CONTAINER_ENDS = re.compile(r"\s*+[}\])]")
 _SPACE = re.compile(r"\s*+")
+# "<your terms>", "<path>" or "...", but not "<br>" or "<in.txt sort >out.txt"
+_HTML = "a|b|i|p|u|br|hr|em|li|ol|ul|td|th|tr|h[1-6]|div|img|nav|pre|svg|body|form|head|html|main"
+_HTML += "|meta|span|style|table|script|strong|button|header|footer|section|template"
+_PLACEHOLDER = re.compile(rf"\.\.\.|…|<(?!(?i:{_HTML}) ?>)[^\W\d][\w \-']{{0,80}}+>")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ class Positions:
     openers: Openers
 
     def up_to(self, end: int) -> "Positions":
-        """The judge of a text that stops at `end`, for all that is known."""
+        """The same for a text that stops at `end`, for all that is known."""
         source = replace(self.source, text=self.source.text[:end], ending="unknown")
         return replace(self, source=source)
 
@@ -96,8 +100,12 @@ class Positions:
             if _CONTAINER_ENDS.match(text, end):
                 return Passage(opener.start, run.end, Role.WORDS, is_final=True)
         is_quoted = _QUOTATION_ENDS.match(text, end) or place.closes_after(text, end)
+        is_quoted = is_quoted or (not opener.native and any(map(_is_a_sample, run.calls)))
         if is_attempt and not is_quoted:
-            return Attempt(opener.start, end, run.calls, run.overruns)
+            is_bare_python = not opener.native and opener.body in ("keywords", "python")
+            return Attempt(
+                opener.start, end, run.calls, run.overruns, True, is_bare_python, place.fresh
+            )
         role = Role.EXAMPLE if is_quoted or opener.native else Role.WORDS
         return Passage(opener.start, run.end, role, overruns=run.overruns, is_final=True)
 
@@ -123,6 +131,10 @@ class Positions:
                 return whole
             found = self.openers.at(inside.source.text, pos)
         return words
+
+
+def _is_a_sample(call: Written) -> bool:
+    return any(map(_PLACEHOLDER.fullmatch, strings_in(call.arguments.values)))
 
 
 def prose_follows_fence(text: str, opener: Opener) -> bool:

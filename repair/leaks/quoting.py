@@ -12,9 +12,14 @@ from repair import tokens
 from repair.dialects.templates import branches
 from repair.tokens import QUOTATIONS
 
-_THOUGHTS = tokens.THOUGHTS | tokens.CHANNELS
-_TAGS = {*QUOTATIONS, *QUOTATIONS.values(), *_THOUGHTS, *tokens.THOUGHT_ENDS}
-_INLINE = re.compile("|".join(["``*", r"\\`", *branches(_TAGS)]))
+_TAGS = {*QUOTATIONS, *QUOTATIONS.values(), *tokens.CHANNELS}
+_INLINE = re.compile(
+    "|".join(["``*", r"\\`", *branches(_TAGS)])
+    + rf"|(?=[<\[◁])(?:(?P<thought_end>{tokens.THOUGHT_END_PATTERN})"
+    + rf"|(?P<thought>{tokens.THOUGHT_PATTERN}))"
+)
+_THOUGHT_END = re.compile(tokens.THOUGHT_END_PATTERN)
+_ANY_THOUGHT_END = "any end of a thought"
 _BLOCK = re.compile(
     r"(?P<indent>[ \t]*+)(?:(?:[-+*]|\d{1,9}[.)])(?P<gap>[ \t]++))*+"
     r"(?:(?P<fence>`{3,}+(?!.*`)|~{3,}+)[ \t]*+(?P<info>\S*+)"
@@ -168,11 +173,10 @@ class Quoting:
         pos, kind = 0, None
         while not self.fence:
             if self.awaited:
-                end = text.find(self.awaited, pos)
-                if end < 0:
+                if (end := _after(self.awaited, text, pos)) is None:
                     return kind or Line.QUOTED
-                pos, closer, self.awaited = end + len(self.awaited), self.awaited, ""
-                if closer in _THOUGHTS.values():
+                pos, closer, self.awaited = end, self.awaited, ""
+                if closer in (_ANY_THOUGHT_END, *tokens.CHANNELS.values()):
                     self._end_thought()
                     kind = Line.ENDS_THOUGHT
                 else:
@@ -189,11 +193,11 @@ class Quoting:
 
     def _read_mark(self, mark: re.Match[str]) -> Line | None:
         tag, was_quoted = mark[0], self._quoted_on_line
-        if tag in tokens.THOUGHT_ENDS and not was_quoted:
+        if mark["thought_end"] and not was_quoted:
             self._end_thought()
             return Line.ENDS_THOUGHT
-        if tag in _THOUGHTS and not was_quoted and (self.starts_line or tag in tokens.CHANNELS):
-            self.awaited = _THOUGHTS[tag]
+        if not was_quoted and ((mark["thought"] and self.starts_line) or tag in tokens.CHANNELS):
+            self.awaited = tokens.CHANNELS.get(tag, _ANY_THOUGHT_END)
             return Line.QUOTED
         opens_line, self.starts_line, self.fresh = self.starts_line, False, False
         if tag.endswith("`"):
@@ -233,6 +237,12 @@ class Quoting:
         self.unclosed = self.opened_on_line = ()
         self.quoted_line = self.fence_in_doubt = False
         self.starts_line = self.fresh = True
+
+
+def _after(closer: str, text: str, pos: int) -> int | None:
+    if closer == _ANY_THOUGHT_END:
+        return found.end() if (found := _THOUGHT_END.search(text, pos)) else None
+    return at + len(closer) if (at := text.find(closer, pos)) >= 0 else None
 
 
 def _width(indent: str) -> int:

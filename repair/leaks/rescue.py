@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from repair.coaching import MARK
-from repair.leaks.echoes import History
+from repair.leaks.echoes import Echoes, History
 from repair.leaks.scanner import Scanner
 from repair.outcome import Call, Ending, Outcome, Unrepairable, check_ending
 from repair.posture import Posture
@@ -44,19 +44,12 @@ def rescue(
     check_ending(ending)
     scanner = Scanner(tools, posture)
     released = scanner.feed(text)
-    found = scanner.finish(ending, lambda: History(results, earlier))
+    found = scanner.finish(ending, Echoes(lambda: History(results, earlier)))
     if len(found.leaks) > MAX_CALLS:
         coaching = f"{MARK} No call ran. Make at most {MAX_CALLS} calls at once."
         return Rescued(released + found.prose, (Unrepairable(TOO_LARGE.id, coaching),), ())
-    # A token limit can have cut only the last call.
-    before_last: Ending = "stop" if ending == "stop" else "unknown"
     outcomes = tuple(
-        tools.repair(
-            leak.name,
-            leak.arguments,
-            posture=posture,
-            ending=ending if leak is found.leaks[-1] else before_last,
-        )
+        tools.repair(leak.name, leak.arguments, posture=posture, ending=leak.ending, seen=results)
         for leak in found.leaks
     )
-    return Rescued(released + found.prose, outcomes, found.unread)
+    return Rescued(released + found.prose, outcomes, tuple(found.unread))

@@ -4,24 +4,22 @@ import re
 import sys
 from collections.abc import Callable
 from enum import Enum, auto
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import islice
 
-from repair import tokens
 from repair.dialects.openers import Openers, Undecided
 from repair.dialects.patterns import markup
 from repair.dialects.rules import LEAKED_CALL
 from repair.leaks.early_release import HORIZON
-from repair.leaks.echoes import Echoes, History
-from repair.leaks.findings import Findings, Leak, Sieve
+from repair.leaks.echoes import Echoes
+from repair.leaks.findings import Finder, Findings
 from repair.leaks.hindsight import in_hindsight
-from repair.leaks.segments import Attempt
 from repair.leaks.walk import FENCE_MARK, OpenerWalk, Stop
 from repair.outcome import Ending
 from repair.posture import Posture
 from repair.toolset import Toolset
 
-# Text that has gone out is kept up to this length before its structure is read.
+# Text that has gone out is kept up to this length before its quoting is read.
 _MAX_UNREAD = 1 << 13
 # A step's work grows with the lines and tags in its text, and with the candidates among them.
 # It may do a little for each piece that comes, and a little more for each character. Text that
@@ -51,7 +49,7 @@ class Scanner:
     def __init__(self, toolset: Toolset, posture: Posture) -> None:
         self._toolset, self._posture = toolset, posture
         self._openers = Openers(markup(), toolset.by_name)
-        self._state = _State.OFF if LEAKED_CALL.id in posture.disable else _State.ASLEEP
+        self._state = _State.OFF if not posture.allows(LEAKED_CALL) else _State.ASLEEP
         self._wakes: Callable[[str], object] = _ALWAYS
         self._slept = ""  # text that went out, and that the walk has not had
         self._line_start = "\n"  # how that ends, if it ends where a line begins
@@ -70,16 +68,16 @@ class Scanner:
         self._patience -= len(text)
         return self._step(len(text)) if self._patience <= 0 else ""
 
-    def finish(self, ending: Ending, history: Callable[[], History] = History) -> Findings:
-        """What the held text turned out to be. `history` is called only if there is an attempt."""
+    def finish(self, ending: Ending, echoes: Echoes) -> Findings:
+        """What the held text turned out to be."""
         is_holding = self._waiting or self._out < len(self._walk.text)
         if not (is_holding or self._walk.could_catch(self._slept)):
             return Findings("")
         walk = self._walk.copy()
         walk.add(self._slept + "".join(self._waiting))
         found = in_hindsight(walk, ending)
-        sieve = Sieve(walk.text, self._toolset, self._posture, Echoes(history))
-        return sieve.findings(found, walk.read_to_the_end(), self._out + len(self._slept))
+        finder = Finder(walk.text, ending, self._toolset, self._posture, echoes)
+        return finder.findings(found, walk.read_to_the_end(), self._out + len(self._slept))
 
     @cached_property
     def _walk(self) -> OpenerWalk:
@@ -112,7 +110,7 @@ class Scanner:
         is_all_free = not was_holding and self._out == len(walk.text)
         released = text if is_all_free else walk.text[start : self._out]
         self._patience = _patience(len(walk.text) - self._out) if isinstance(stop, Stop) else 0
-        # Reading the structure early pays only in a stream of tokens, where it lets us sleep.
+        # Reading the quoting early pays only in a stream of tokens, where it lets us sleep.
         if self._out > _MAX_UNREAD or (not stop and arrived < _TOKEN and walk.is_near_a_fence()):
             self._out -= walk.catch_up()
         self._rest(stop)
@@ -132,29 +130,6 @@ class Scanner:
             self._state, self._wakes = _State.IN_FENCE, FENCE_MARK.search
         else:
             self._state, self._wakes = _State.ASLEEP, self._openers.candidate.search
-
-
-def ending_calls(
-    reasoning: str, toolset: Toolset, posture: Posture, history: Callable[[], History] = History
-) -> tuple[Leak, ...]:
-    """The complete calls with which a reasoning text ends. Earlier ones were drafts."""
-    if LEAKED_CALL.id in posture.disable:
-        return ()
-    reasoning = reduce(str.removeprefix, tokens.THOUGHTS, reasoning.strip("\n"))
-    walk = OpenerWalk(Openers(markup(), toolset.by_name), posture)
-    walk.add(reduce(str.removesuffix, tokens.THOUGHT_ENDS, reasoning.rstrip()))
-    segments = in_hindsight(walk, "unknown").segments
-    last: list[Attempt] = []
-    end = len(walk.text)
-    for segment in reversed(segments):
-        if not isinstance(segment, Attempt) or walk.text[segment.end : end].strip():
-            break
-        last, end = [segment, *last], segment.start
-    sieve = Sieve(walk.text, toolset, posture, Echoes(history))
-    is_inside_another = any(not (isinstance(v, Attempt) and v.end_is_sure) for v in segments)
-    if is_inside_another or any(call.arguments.refusal for each in last for call in each.calls):
-        return ()
-    return sieve.leaks([attempt for attempt in last if not sieve.is_echo(attempt)])
 
 
 def _patience(held: int) -> int:

@@ -16,6 +16,8 @@ class Attempt:
     overruns: tuple[Overrun, ...] = ()
     # If its end is a guess, what follows may still be one of its arguments.
     end_is_sure: bool = True
+    is_bare_python: bool = False
+    opens_the_reply: bool = False
 
 
 class Role(Enum):

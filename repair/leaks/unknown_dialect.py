@@ -1,10 +1,10 @@
-"""The net under all dialects: lines that are no sentence, name a tool and give a value.
+"""Calls in a dialect that we cannot read: lines that are no sentence, name a tool and give a value.
 
 What it catches is never run. It earns a re-ask, so it errs toward letting words through.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from repair import tokens
@@ -17,18 +17,23 @@ _MAX_SUSPECTS = 16
 _MAX_GROWING = 4
 _MAX_LINES = 12
 
+# Inline code, bold marks, and a comment after a bracket: ls(dir="a")  # first
 _NOT_SAID = re.compile(r"(?:(`++).*?\1|\*\*)+|(?<=[)\]}]) ++#.*")
 _NAME_ENDS, _NAME_GOES_ON = re.compile(r"(?<=[\w.\-])"), re.compile(r"[.\-]*+\w")
 _EDGE_TOKENS = re.compile(rf"\A(?:{tokens.STRAY_PATTERN})++|(?:{tokens.STRAY_PATTERN}){{1,8}}+$")
 _QUOTED = re.compile(rf"{either(branches(QUOTATIONS))}.*?(?=[.!?。]?\s*+\Z)")
 _WORD = r"[^\W\d_]++"
+# A list item, a heading, a quotation or three words: "- ls(a=1)", "Now I will ls(a=1)"
 _PROSE_START = re.compile(
     rf"\s*+(?:(?:[-+*•]|#++|\d++[.)])\s|[“‘„«「]|(?:{_WORD}[,'’]? ?){{3}}(?<= ))"
 )
+# A full stop, or words after the last bracket: "ls(a=1).", "ls(a=1) - lists files"
 _PROSE_END = re.compile(
     r"(?:[\w)\]}>\"'”][.!?]|[。！？]|[)\]}]:"
     rf"|[)\]}}][^\w\"'=]{{1,4}}(?:(?:{_WORD}[,'’]? ){{1,64}}{_WORD}|[^\x00-\x7f]{{2,64}}+))\s*+\Z"
 )
+# Whatever its words, this is no sentence: I called ls with: {"dir": "a"}<|close|>call<|sep|>
+_CLOSED_BY_A_TOKEN = re.compile(r"[})]<[|｜]{1,2}(?:close|[\w▁]{0,24}?call)[^\s]*+[ \t\r]*+$", re.M)
 _NAME = re.compile(
     r"(?<![\w.\-])(?<!\S/)(?:(?:functions|tools?|\w*api)\.)?(\w(?:[\w.\-]*\w)?)(?!/)"
 )
@@ -37,15 +42,18 @@ _FREE_WORD = re.compile(rf"(?<![^\s(，]){_WORD}(?=[\s:：,，.]|\Z)")
 _LABELS = {"action", "call", "calling", "command", "execute", "function", "invoke", "name", "tool"}
 _LABELS |= {"调用", "工具", "函数", "调用工具"}
 _TYPE = r"(?:str|string|int|integer|float|number|bool|boolean|list|array|dict|object)\b"
+# What a signature or a template has in place of a value: ls(dir: str), ls(dir=<dir>)
 _NO_VALUE = rf"{_TYPE}|\.\.\.|…|<[\w ]++>(?!.*</)|\{{\s*+[\"']?type\b"
 _SCHEMA = re.compile(
     r"""type["']?: ?["']?(?:object|dict)\b[^{}]{0,64}?properties["']?:"""
     r"""|properties["']?:\s*+\{\s*+["']?\w++["']?:\s*+\{\s*+["']?(?:type|description)\b"""
 )
 _KEY = r"\w[\w\-]{0,63}+"
+# A key with its value: --dir a, dir=a, "dir": "a", dir "a", name="dir" value="a", <dir>a, [dir] a
 _GIVEN = re.compile(
     rf"(?<![\w\-])(?:--({_KEY})(?=[ =]\S)"
     rf"|({_KEY})(?=[\"']?[ \t]*+(?:=>|->|:=|[=:：→])[ \t]*+(?:\n\s++- )?(?!{_NO_VALUE})\S| [\"']\w)"
+    rf"|(?<==[\"'])({_KEY})(?=[\"'] \w++=[\"'](?!{_NO_VALUE}|true|false)[^\"'])"
     rf"|(?<=[<\[=>\"'])({_KEY})(?=[\"']?(?: [^<>\n]{{0,32}})?[>\]]\s*+[^\s<\]]|<[/|｜]))"
 )
 
@@ -79,11 +87,14 @@ class UnknownDialects:
 
     def see(self, line: str) -> None:
         """Take a line that is out in the open."""
-        if _PROSE_START.match(line) or _is_sentence(line := _as_said(line)):
+        is_closed = _CLOSED_BY_A_TOKEN.search(line) is not None
+        if is_closed:
+            line = _as_said(line)
+        elif _PROSE_START.match(line) or _is_sentence(line := _as_said(line)):
             self.close()
             return
         self._grow(line)
-        self._begin(line)
+        self._begin(line, _any_words if is_closed else _is_label)
         self.recent = (*self.recent, line)[-_MAX_LINES:] if line.strip() else ()
 
     def see_indented(self, line: str) -> None:
@@ -111,11 +122,12 @@ class UnknownDialects:
         named = [tool for name, tool in self.tools.items() if name in text]
         if not named:
             return False
-        text = "\n".join(line for line in text.split("\n") if not _PROSE_START.match(line))
+        if not _CLOSED_BY_A_TOKEN.search(text):
+            text = "\n".join(line for line in text.split("\n") if not _PROSE_START.match(line))
         keys = (key for tool in named if tool.name in text for key in tool.schema().root.declared)
         return any(key in text for key in keys)
 
-    def _begin(self, line: str) -> None:
+    def _begin(self, line: str, may_precede: Callable[[str], bool]) -> None:
         """Each tool that the line names may be the one that is called."""
         seen: set[str] = set()
         # In an object, the name may come after the arguments.
@@ -124,7 +136,7 @@ class UnknownDialects:
             name = found[1]
             if name in self.tools and name not in seen and len(self.growing) < _MAX_GROWING:
                 seen.add(name)
-                if _is_label(line[: found.start()]):
+                if may_precede(line[: found.start()]):
                     self.growing += (Suspect(self.tools[name], line, lines),)
 
     def _is_in_object(self) -> bool:
@@ -156,6 +168,10 @@ def _gap(unsaid: re.Match[str]) -> str:
 
 def _is_sentence(line: str) -> bool:
     return bool(_PROSE_START.match(line) or _PROSE_END.search(line))
+
+
+def _any_words(before: str) -> bool:
+    return True
 
 
 def _is_label(before: str) -> bool:

@@ -1,27 +1,30 @@
 """The walk through a reply, from one unquoted opener to the next.
 
-Finding openers needs no context, and is cheap. The structure of the text matters only at an
+Finding openers needs no context, and is cheap. What quotes a place matters only at an
 opener, so it is read late, and for most replies never.
 """
 
 import copy
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from repair import tokens
 from repair.dialects.openers import Opener, Openers, Undecided
+from repair.dialects.patterns import Markup
 from repair.dialects.rules import UNMARKED_CALL
 from repair.dialects.source import Overrun, Source
 from repair.leaks.early_release import early_release
 from repair.leaks.lines import Lines
-from repair.leaks.orphans import overruns_of
 from repair.leaks.position import Positions
 from repair.leaks.quoting import Quoting
 from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.leaks.unknown_dialect import Suspect, UnknownDialects
 from repair.outcome import Ending
 from repair.posture import Posture
+from repair.schema.tool import Tool
 
-# Reading ahead is dear, so a reply gets only so many early answers.
+# Each early release may read 32 KiB ahead. After this many, the next opener holds the text.
 _MAX_EARLY_RELEASES = 32
 # Text that is kept from before the first unread character, for looking back.
 _CONTEXT = 2
@@ -30,7 +33,7 @@ FENCE_MARK = re.compile("[`~]")
 
 
 class Stop(NamedTuple):
-    """An opener out in the open, and the structure there."""
+    """An opener out in the open, and the quoting there."""
 
     opener: Opener
     place: Quoting
@@ -45,7 +48,7 @@ class OpenerWalk:
 
     def __init__(self, openers: Openers, posture: Posture) -> None:
         self._openers = openers
-        self._takes_unmarked = UNMARKED_CALL.id not in posture.disable
+        self._takes_unmarked = posture.allows(UNMARKED_CALL)
         self._lines = Lines(openers.markup, UnknownDialects(openers.tools))
         self.text = self.BEGINNING
         self._read = len(self.text)  # how much of `text` the lines have had
@@ -118,11 +121,12 @@ class OpenerWalk:
 
     def overruns(self) -> set[Overrun]:
         """Of text that was passed over. If one shows after an attempt, that lay inside the text."""
-        orphans = overruns_of(self._lines.value_tags, self._openers.markup, self._openers.tools)
-        return orphans | self._example_overruns
+        markup, tools = self._openers.markup, self._openers.tools
+        headless = (_overrun_of(tag, markup, tools) for tag in self._lines.value_tags)
+        return set(filter(None, headless)) | self._example_overruns
 
     def could_catch(self, more: str) -> bool:
-        """Whether the net may have caught anything, if the reply ends after `more`."""
+        """Whether any line may be suspected, if the reply ends after `more`."""
         return self._lines.unknown.could_catch(
             self._lines.unfinished + self.text[self._read :] + more
         )
@@ -178,7 +182,7 @@ class OpenerWalk:
         return Stop(opener, place)
 
     def _open_place(self, pos: int) -> Quoting | None:
-        """The structure at `pos`, unless whatever starts there is quoted."""
+        """The quoting at `pos`, unless whatever starts there is quoted."""
         place = self._place(pos)
         is_fence_beside_prose = self.text.startswith(("`", "~"), pos) and not place.fresh
         return None if place.quoted or is_fence_beside_prose else place
@@ -186,3 +190,18 @@ class OpenerWalk:
     def _place(self, pos: int) -> Quoting:
         self._read_to(pos)
         return self._lines.place()
+
+
+def _overrun_of(tag: str, markup: Markup, tools: Mapping[str, Tool]) -> Overrun | None:
+    """For a value whose call lost its head: `<parameter=content>`, a call, then `</parameter>`."""
+    if re.match(markup.any_parameter, tag):
+        return Overrun(markup.any_parameter, markup.any_value_closer)
+    if re.match(markup.any_opener, tag):
+        opens = f"{markup.any_parameter}|{markup.any_opener}"
+        return Overrun(opens, f"{markup.any_value_closer}|{markup.any_closer}")
+    if tag in tokens.STRING_DELIMITERS:
+        return Overrun(f":{re.escape(tag)}", f"{re.escape(tag)}[,}}]")
+    name = tag[1:-1]
+    if name in tools or any(name in tool.schema().root.declared for tool in tools.values()):
+        return Overrun(re.escape(tag), re.escape(f"</{name}>"))
+    return None

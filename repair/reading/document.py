@@ -62,6 +62,14 @@ def read(
     return Document(values, rules | reader.rules, sources)
 
 
+def read_any(text: str) -> Document:
+    """Any value, with no schema to go by. A text that has no reading gives no values."""
+    try:
+        return read(text, Sources(), lambda _: True, "unknown")
+    except Refusal as refusal:
+        return Document([], refusal=refusal)
+
+
 def read_container(text: str, sources: Sources, *, lenient: bool) -> Json:
     """The array or object that is all of `text`, or None. No missing closer is added.
 
@@ -69,10 +77,8 @@ def read_container(text: str, sources: Sources, *, lenient: bool) -> Json:
     """
     if not text.lstrip().startswith(("{", "[")):
         return None
-    try:
-        document = read(text, sources, lambda _: True, "unknown")
-    except Refusal:
-        return None
+    document = read_any(text)
+    sources.include(document.sources)
     doubtful = document.rules.keys() & {INNER_QUOTES.id, SURROUNDING_JUNK.id}
     return document.values[0] if len(document.values) == 1 and (lenient or not doubtful) else None
 

@@ -25,11 +25,13 @@ _QUOTED = re.compile(r""""[^"\n]*+"|\b[bfr]{1,2}'[^'\n]*+'|(?<!\w)'[^'\n]*+'""")
 
 
 @dataclass(frozen=True)
-class Dialect:
+class Escaping:
     """`escape` finds what follows a backslash, and `known` has the meaning of single characters."""
 
     escape: re.Pattern[str]
     known: Mapping[str, str]
+    # Escapes that mean a control character, which a model hardly ever wants: sed 's/(a)/\1/'
+    patterns_own: frozenset[str] = frozenset()
 
     def meaning(self, escape: str) -> str | None:
         if escape in self.known:
@@ -39,25 +41,26 @@ class Dialect:
         return chr(int(escape, 8) if escape.isdigit() else int(escape[1:], 16))
 
 
-JSON = Dialect(
+JSON = Escaping(
     re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL), {**_CONTROLS, '"': '"', "\\": "\\", "/": "/"}
 )
-PYTHON = Dialect(
+PYTHON = Escaping(
     re.compile(
         r"\\(u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[0-7]{1,3}|.)",
         re.DOTALL,
     ),
     {**_CONTROLS, '"': '"', "'": "'", "\\": "\\", "a": "\a", "v": "\v", "\n": ""}
     | {str(digit): chr(digit) for digit in range(8)},
+    frozenset("1234567b"),
 )
 
 
-def decode(body: str, quote: str, dialect: Dialect) -> tuple[str, list[Rule]]:
+def decode(body: str, quote: str, escaping: Escaping) -> tuple[str, list[Rule]]:
     """The text that `body` stands for between two `quote`s, and the rules that it took."""
     rules = [RAW_CONTROL] if len(quote) == 1 and _CONTROL.search(body) else []
     if "\\" not in body:
         return body, rules
-    string = _String(dialect.escape.split(body), quote, dialect)
+    string = _String(escaping.escape.split(body), quote, escaping)
     if string.invalid:
         rules.append(INVALID_ESCAPE)
     if string.invalid - {"'"} and _DRIVE_PATH.fullmatch(body):
@@ -80,9 +83,9 @@ def mixes_line_breaks(text: str, start: int, end: int) -> bool:
 class _String:
     """A body in `parts`: plain text, what follows a backslash, plain text, and so on."""
 
-    def __init__(self, parts: list[str], quote: str, dialect: Dialect) -> None:
-        self._parts, self._quote = parts, quote
-        meanings = {escape: dialect.meaning(escape) for escape in set(parts[1::2])}
+    def __init__(self, parts: list[str], quote: str, escaping: Escaping) -> None:
+        self._parts, self._quote, self._escaping = parts, quote, escaping
+        meanings = {escape: escaping.meaning(escape) for escape in set(parts[1::2])}
         self._valid = {escape: text for escape, text in meanings.items() if text is not None}
         self.invalid = meanings.keys() - self._valid.keys()
         self._plain = "".join(parts[::2])
@@ -101,6 +104,8 @@ class _String:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
     def has_two_readings(self) -> bool:
+        if self._valid.keys() & self._escaping.patterns_own:
+            return True
         if "\n" in self.invalid:  # JSON5 drops a backslash and a line break, and a shell needs both
             return True
         if self._apostrophes_are_unclear() or self._quotes_are_unclear():

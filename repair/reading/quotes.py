@@ -22,7 +22,9 @@ _BEFORE_OPENER = " \t\r\n([{=:,<>+-*/|&"
 _BEFORE_INNER_STRING = " =(+,[{"
 _AFTER_STRING = re.compile(r"[\s,;:.+)\]}\"']")
 _CONCATENATION = re.compile(r"""\s*+\+[\s"'A-Za-z_]""")
-_GAP = re.compile(r"""[\s,]++["']""")
+_GAP = re.compile(r"""[\s,;\uff0c\u3001]++["']""")
+# The next member, with other punctuation than JSON's: "ls"; "description" = "List"
+_LIKE_A_KEY = re.compile(r"""[^\w"'(\[{]{0,8}+["']([\w\-]{1,64}+)["']\s*+[:=\uff1a]""")
 
 
 def string_end(
@@ -45,7 +47,7 @@ def string_end(
         if paired:
             if ends or (key and known(key[1]) and not taken(key[1])):
                 if depth <= 0:
-                    raise _two_readings()
+                    raise two_readings()
                 must_balance = True
             paired = False
         elif ends or key:
@@ -53,12 +55,14 @@ def string_end(
             open_ended = text[at - 1] in _BEFORE_INNER_STRING
             unknown_key = key and not known(key[1]) and (passed or open_ended)
             if unknown_key or (item and (open_ended or depth > 0)) or (must_balance and depth):
-                raise _two_readings()
+                raise two_readings()
             return at, passed
+        elif (like := _LIKE_A_KEY.match(text, pos)) and known(like[1]) and not taken(like[1]):
+            raise two_readings()
         elif _stands_alone(text, at):
             passed = True
         elif _could_end_a_string(text, start, at, first=not passed):
-            raise _two_readings()
+            raise two_readings()
         else:
             paired = passed = True
     raise Refusal(CUT_OFF, "the text ends inside a string")
@@ -87,5 +91,5 @@ def _could_end_a_string(text: str, start: int, at: int, first: bool) -> bool:
     return not (triple or opens) and bool(_AFTER_STRING.match(text, at + 1))
 
 
-def _two_readings() -> Refusal:
+def two_readings() -> Refusal:
     return Refusal(AMBIGUOUS, 'a string has no clear end; write each quote inside it as \\"')

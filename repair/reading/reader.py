@@ -22,7 +22,7 @@ from repair.reading.leniencies import (
     STRING_DELIMITER_ID,
     TRAILING_COMMA,
 )
-from repair.refusals import CUT_OFF, DUPLICATE_KEY, SYNTAX, TOO_LARGE
+from repair.refusals import AMBIGUOUS, CUT_OFF, DUPLICATE_KEY, SYNTAX, TOO_LARGE
 from repair.values import MAX_DEPTH, Json, Sources, same
 
 _SPACE = re.compile(r"[ \t\r\n]*+")
@@ -145,6 +145,10 @@ class Reader:
             adjacent_objects = text[end - 1] + text[pos] == "}{"
             if (pos == end and not adjacent_objects) or text[pos] in "+-" or _is_open_ended(value):
                 raise self.unexpected(pos)
+            quotes_meet = text[end - 1] + text[pos]
+            are_strings = top.closer != "}" and isinstance(value, str) and text[pos] in "\"'"
+            if are_strings and (self.python or "'" in quotes_meet):  # Python joins ['a' 'b']
+                raise Refusal(AMBIGUOUS, "two strings have no comma between them; add it")
             self.rules[MISSING_COMMA.id] = None
         return False, self._key(top, value, pos) if top.closer == "}" else pos
 
@@ -227,6 +231,8 @@ class Reader:
         if self.guess and top:
             taken = top.members.__contains__
             end, passed = quotes.string_end(text, pos, top.closer, taken, self.known)
+            if text.startswith(quote * 3, pos) and text.endswith(quote * 3, pos, end + 1):
+                raise quotes.two_readings()  # """"a"""" may be in one pair of quotes, or in three
             if passed:
                 self.rules[INNER_QUOTES.id] = None
         elif body := _BODY[quote].match(text, pos):
@@ -236,8 +242,8 @@ class Reader:
         return self._decode(text[pos + 1 : end], quote), end + 1
 
     def _decode(self, body: str, quote: str) -> str:
-        dialect = escapes.PYTHON if self.python or quote != '"' else escapes.JSON
-        decoded, rules = escapes.decode(body, quote, dialect)
+        escaping = escapes.PYTHON if self.python or quote != '"' else escapes.JSON
+        decoded, rules = escapes.decode(body, quote, escaping)
         self.rules |= {rule.id: None for rule in rules}
         return decoded
 

@@ -139,7 +139,7 @@ def _nest(key: str, value: Json, missing: Set[str], site: Site) -> _Nest | None:
 
 def _unstringified(value: Json, site: Site) -> tuple[Json, list[tuple[Rule, Path]]]:
     """Step 5 would parse a stringified list too late for its keys to move up."""
-    if isinstance(value, str) and string_to_container in site.draft.rules:
+    if isinstance(value, str) and site.draft.posture.allows(string_to_container):
         parsed = NO if site.shape.accepts(value) else string_to_container.apply(value, site)
         if parsed is not NO:
             return parsed, [(string_to_container, site.path[-1:])]

@@ -7,25 +7,22 @@ from repair.dialects.blocks import arguments_in_name
 from repair.draft import Draft
 from repair.outcome import Refusal
 from repair.refusals import AMBIGUOUS
-from repair.registry import Example, declare
+from repair.registry import Example, Table
 
-NAME_VARIANT = declare(
+_NAME = Table("name")
+NAME_VARIANT = _NAME.declare(
     "name-variant",
-    "repair",
-    table="name",
-    detail="restored the tool's name",
-    example=Example("functions.T:1 {}", "t {}"),
-    reason="One declared tool fits, ignoring case, separators, white space, a `functions.` prefix "
+    "restored the tool's name",
+    "One declared tool fits, ignoring case, separators, white space, a `functions.` prefix "
     "and its id, control tokens, doubling, or a dropped `mcp__server__` or `server__`. Typos are "
     "refused: `lock` is close to `block`.",
+    Example("functions.T:1 {}", "t {}"),
 )
-NAME_ARGUMENTS = declare(
+NAME_ARGUMENTS = _NAME.declare(
     "name-arguments",
-    "repair",
-    table="name",
-    detail="moved arguments out of the tool's name",
-    example=Example("t(count=1) {}", 't {"count":1}'),
-    reason="The call has no other arguments.",
+    "moved arguments out of the tool's name",
+    "The call has no other arguments.",
+    Example("t(count=1) {}", 't {"count":1}'),
 )
 
 
@@ -33,7 +30,7 @@ def restore_name(draft: Draft) -> Draft:
     if draft.name in draft.tools:
         return draft
     bare, markup = names.split(draft.name)
-    meant = names.resolve(bare, draft.tools) if NAME_VARIANT in draft.rules else None
+    meant = names.resolve(bare, draft.tools) if draft.posture.allows(NAME_VARIANT) else None
     if meant is None:
         raise names.unknown(bare, draft.tools)
     draft.notes.hint(NAME_VARIANT)

@@ -4,37 +4,46 @@ These rules also change valid calls, so each backs off where the call may be abo
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain, islice
+from typing import NamedTuple
 
 from repair import tokens
+from repair.dialects.fields import unclear, unframed
+from repair.dialects.patterns import ParameterTag, markup
+from repair.dialects.source import skip
+from repair.dialects.tagged import is_one_line
 from repair.draft import Draft
 from repair.reading.leniencies import STRING_DELIMITER_ID
 from repair.registry import Example
 from repair.site import Descent, Object, Rewrite, Rewrites, Site
-from repair.values import Json, Path
+from repair.values import Json, Path, strings_in
 
-_LEAK = re.compile(
-    r"</(?P<closer>[\w\-]+)>(?P<gap>\s*+)"
-    r'<parameter(?: name="(?P<named>[^"<>]+)"|=(?P<framed>[\w\-]+))>'
-)
 _CALL_TAG = re.compile(tokens.CALL_TAG_PATTERN)
 _DELIMITERS = (tokens.GEMMA_QUOTE, tokens.MINIMAX_NAMESPACE)
-_CLOSERS = rf"{tokens.VALUE_CLOSER_PATTERN}>?(?:\s*+{tokens.CLOSING_TAG_PATTERN})*+"
-# After a space, a quote or a pattern's sign, a closer is the value's last word.
-_BETWEEN_CLOSERS = re.compile(
-    rf"""(?:{_CLOSERS}(?=[\w/~]))?(?P<value>(?:(?!{tokens.CALL_TAG_PATTERN}|</).)++)"""
-    rf"""(?:(?<![\s|^(=\\])(?<!\s["'`]){_CLOSERS})?"""
-)
-_HINTS_OF_MARKUP = ("parameter", "arg_value", "tool_call", '"|', "minimax")
+# Tags that ordinary XML has too, unlike `<parameter=k>` or `<arg_key>`.
+_XML_OPENER = re.compile(r"<param(?:eter)? name")
+_XML_CLOSER = re.compile(r"</param(?:eter)?>")
 _INTENT = "i"
+_SPACE = re.compile(r"\s*+")
+
+
+class _Part(NamedTuple):
+    """A parameter in a string. It `is_closed` if the next one's opener follows a closer."""
+
+    key: str
+    text: str
+    is_closed: bool = True
+
 
 MARKUP = Rewrites("markup")
 
 
 def suspected(text: str) -> bool:
     """A quick look at raw JSON: if false, this step has nothing to do. Go escapes `<`."""
-    return ("<" in text or "\\u003" in text) and any(hint in text for hint in _HINTS_OF_MARKUP)
+    hints = ("tool_call", '"|', "minimax", *markup().parameter_words)
+    return ("<" in text or "\\u003" in text) and any(hint in text for hint in hints)
 
 
 def remove(draft: Draft) -> Draft:
@@ -50,25 +59,27 @@ def remove(draft: Draft) -> Draft:
     Example(r't {"path": "a</parameter><parameter name=\"count\">1"}', 't {"path":"a","count":1}'),
 )
 def leaked_parameter(arguments: Object, site: Site) -> Rewrite | None:
-    """Each leaked name is declared (or is `i`, an intent note), comes once in the whole call and is
-    absent from it, and no further markup is left. The line breaks that frame a `<parameter=k>` go
-    too. An indented tag in a valid call is taken for XML."""
-    texts = {key: value for key, value in arguments.items() if isinstance(value, str)}
-    leaks = [leak for text in texts.values() for leak in _LEAK.finditer(text)]
-    indented = any(leak["gap"].strip("\r\n") and "\n" in leak["gap"] for leak in leaks)
-    if not leaks or (indented and site.shape.accepts(arguments)):
+    """The tags are those of any known format. Each leaked name is declared (or is `i`, an intent
+    note), comes once in the whole call and is absent from it, and no further markup is left. The
+    line breaks that frame a `<parameter=k>` go too. An indented tag in a valid call is taken for
+    XML. Without a closer before the tag, the value's end is unclear, and the call is refused."""
+    parts = {key: _split(key, text, site) for key, text in arguments.items() if type(text) is str}
+    if all(len(each) == 1 for each in parts.values()):
         return None
     members = [
-        member
-        for key, value in arguments.items()
-        for member in (_split(key, value) if key in texts else [(key, value)])
+        member[:2] for key, value in arguments.items() for member in parts.get(key, [(key, value)])
     ]
     result = dict(members)
     leaked = [name for name in result if name not in arguments]
     if len(result) < len(members) or not set(leaked) <= site.shape.declared | {_INTENT}:
         return None
-    if any(map(_CALL_TAG.search, _strings(result))) or _closes_itself(result, arguments):
+    if any(map(_CALL_TAG.search, strings_in(result))) or _closes_itself(result, arguments):
         return None
+    if _is_about_markup(arguments, site):
+        return None
+    for part in chain(*parts.values()):
+        if not part.is_closed:
+            raise unclear(part.key)
     return Rewrite(result, [(name,) for name in leaked])
 
 
@@ -79,7 +90,8 @@ def leaked_parameter(arguments: Object, site: Site) -> Rewrite | None:
 )
 def string_delimiter(arguments: Object, site: Site) -> Rewrite | None:
     """The token stands in place of a string's quotes, or only at the edge of a one-line value."""
-    return _edit_strings(arguments, _without_delimiters)
+    edit = _edit_strings(arguments, _without_delimiters)
+    return edit if edit.paths and not _is_about_markup(arguments, site) else None
 
 
 @MARKUP.rule(
@@ -91,23 +103,53 @@ def stray_closer(arguments: Object, site: Site) -> Rewrite | None:
     """The closer stands only at the edge of a one-line value, and not as a word of it. No other
     markup is left in the call, and no two values end in `</parameter>`, as an edit of XML would."""
     edit = _edit_strings(arguments, _without_closers)
-    if not edit.paths or any(map(_CALL_TAG.search, _strings(edit.value))):
+    if not edit.paths or any(map(_CALL_TAG.search, strings_in(edit.value))):
         return None
-    return edit if sum(tokens.XML_CLOSER in text for text in _strings(arguments)) < 2 else None
+    is_an_edit_of_xml = sum(bool(_XML_CLOSER.search(text)) for text in strings_in(arguments)) > 1
+    return None if is_an_edit_of_xml or _is_about_markup(arguments, site) else edit
 
 
-def _split(key: str, text: str) -> list[tuple[str, str]]:
+def _is_about_markup(arguments: Object, site: Site) -> bool:
+    """In a valid call, a tag that the user or a tool wrote too is data: `(.*?)</parameter>`."""
+    if not site.shape.accepts(arguments):
+        return False
+    tags = re.compile(f"{_closer()}|{markup().any_parameter}|{tokens.any_of(*_DELIMITERS)}")
+    own = {tag for text in strings_in(arguments) for tag in tags.findall(text)}
+    return any(tag in text for text in site.draft.seen() for tag in own)
+
+
+def _closer() -> str:
+    """What closes a value, or a call right after its last value."""
+    return f"(?:{markup().any_value_closer}|</tool_call>)"
+
+
+def _split(key: str, text: str, site: Site) -> list[_Part]:
     """`key` with what is left of its text, then each parameter that leaked into it."""
-    names, parts, start, framed = [key], [], 0, False
-    for leak in _LEAK.finditer(text):
-        if leak["closer"] in ("parameter", names[-1]):
-            parts.append(text[start : leak.start()])
-            names.append(leak["named"] or leak["framed"])
-            start, framed = leak.end(), framed or bool(leak["framed"])
-    parts.append(text[start:])
-    if framed:
-        parts = [part.removeprefix("\n").removesuffix("\n") for part in parts]
-    return list(zip(names, parts, strict=True))
+    parts, start, framed = [], 0, False
+    for leak in islice(markup().parameters_in(text, 0, len(text)), len(site.shape.declared) + 1):
+        value = leak.kind.value_opener.match(text, skip(_SPACE, text, leak.tag.end()))
+        part = _before(leak, key, text[start : leak.tag.start()], site)
+        if value is None or part is None:
+            break
+        parts.append(part)
+        key, start = leak.key, value.end() if value[0] else leak.tag.end()
+        framed |= leak.kind.tags.values == "framed"
+    parts.append(_Part(key, text[start:]))
+    return [part._replace(text=unframed(part.text)) for part in parts] if framed else parts
+
+
+def _before(leak: ParameterTag, key: str, text: str, site: Site) -> _Part | None:
+    """The parameter `key`, whose `text` runs into `leak`. None if that tag may be its own text."""
+    bare = text.rstrip()
+    gap = text[len(bare) :]
+    if "\n" in gap and gap.strip("\r\n") and site.shape.accepts(site.draft.objects[0]):
+        return None
+    garbled = rf"(?=</){tokens.CALL_TAG_PATTERN}[^<>\n]{{0,16}}>"  # </paramter>
+    closers = rf"(?:{markup().any_value_closer}|</{re.escape(key)}>|{garbled})\Z"
+    if closer := re.compile(closers).search(bare, max(len(bare) - 256, 0)):
+        return _Part(key, bare[: closer.start()])
+    is_next = "\n" in gap or is_one_line(text)
+    return _Part(key, text, False) if is_next and not _XML_OPENER.match(leak.tag[0]) else None
 
 
 def _closes_itself(result: Object, arguments: Object) -> bool:
@@ -125,16 +167,14 @@ def _without_delimiters(text: str) -> str:
 
 
 def _without_closers(text: str) -> str:
-    found = _BETWEEN_CLOSERS.fullmatch(text) if "</" in text else None
+    closers = rf"{_closer()}>?(?:\s*+{tokens.CLOSING_TAG_PATTERN})*+"
+    # After a space, a quote or a pattern's sign, a closer is the value's last word.
+    between = (
+        rf"""(?:{closers}(?=[\w/~]))?(?P<value>(?:(?!{tokens.CALL_TAG_PATTERN}|</).)++)"""
+        rf"""(?:(?<![\s|^(=\\])(?<!\s["'`]){closers})?"""
+    )
+    found = re.fullmatch(between, text) if "<" in text else None
     return found["value"] if found else text
-
-
-def _strings(value: Json) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _edit_strings(arguments: Object, change: Callable[[str], str]) -> Rewrite:

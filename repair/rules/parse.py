@@ -7,7 +7,7 @@ from repair.draft import Draft
 from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document, read
-from repair.reading.leniencies import leniency
+from repair.reading.leniencies import PARSE
 from repair.refusals import CUT_OFF, NOT_AN_OBJECT, RULE_DISABLED, SYNTAX, TOO_LARGE
 from repair.registry import RULES, Example, Rule
 from repair.rules.layers import LAYERS, Unread
@@ -17,23 +17,23 @@ from repair.values import MAX_CALLS, Json, Sources, kind_of
 
 _MAX_LAYERS = 6
 
-EMPTY_ARGUMENTS = leniency(
+EMPTY_ARGUMENTS = PARSE.declare(
     "empty-arguments",
     "read absent arguments as {}",
-    Example("t null", "t {}"),
     "Only if the model stopped by itself.",
+    Example("t null", "t {}"),
 )
-OBJECT_ARGUMENTS = leniency(
+OBJECT_ARGUMENTS = PARSE.declare(
     "object-arguments",
     "wrote an arguments object as a string",
-    Example('t {"count": 1}', 't {"count":1}', given="an object for the string"),
     "Only the encoding changes.",
+    Example('t {"count": 1}', 't {"count":1}', given="an object for the string"),
 )
-GLUED_CALLS = leniency(
+GLUED_CALLS = PARSE.declare(
     "glued-calls",
     "split objects that were glued together",
-    Example('t {"count": 1}{"count": 2}', 't {"count":1} t {"count":2}'),
     "Each object is whole. If one fails, all are refused.",
+    Example('t {"count": 1}{"count": 2}', 't {"count":1} t {"count":2}'),
 )
 
 
@@ -60,7 +60,7 @@ def read_objects(draft: Draft) -> Draft:
 
 def _need(rule: Rule, draft: Draft) -> None:
     """Note a rule without which the arguments cannot be read at all."""
-    if rule not in draft.rules:
+    if not draft.posture.allows(rule):
         raise Refusal(RULE_DISABLED, "the arguments must be exactly one valid JSON object")
     draft.notes.hint_once(rule)
 
@@ -107,7 +107,7 @@ def _peel(value: Json, draft: Draft, layers: int) -> list[Object]:
             raise Refusal(CUT_OFF, "the output ended before the arguments began")
         _need(EMPTY_ARGUMENTS, draft)
         return [{}]
-    for rule in draft.rules.of(LAYERS) if layers else ():
+    for rule in draft.posture.rules_of(LAYERS) if layers else ():
         if (inner := rule.apply(value, draft)) is not NO:
             draft.notes.hint_once(rule)
             values = _read(inner.text, draft) if isinstance(inner, Unread) else [inner]

@@ -86,7 +86,7 @@ def meanings(key: str, missing: Set[str], site: Site) -> dict[str, Rule]:
     alias = alias if alias in site.shape.properties else None
     unknown = UnknownKey(bare, fold(bare), site.shape, missing, alias)
     found: dict[str, Rule] = {}
-    for rule in site.draft.rules.of(MEANINGS):
+    for rule in site.draft.posture.rules_of(MEANINGS):
         for name in rule.apply(unknown):
             found.setdefault(name, rule)
     return {alias: found[alias]} if alias in found else found  # the profile has the last word

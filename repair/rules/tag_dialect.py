@@ -11,15 +11,15 @@ from repair.dialects.tagged import tagged
 from repair.draft import Draft
 from repair.outcome import Refusal
 from repair.reading.document import Document
-from repair.reading.leniencies import leniency
+from repair.reading.leniencies import PARSE
 from repair.refusals import AMBIGUOUS
 from repair.registry import Example
 
-TAGGED_ARGUMENTS = leniency(
+TAGGED_ARGUMENTS = PARSE.declare(
     "tagged-arguments",
     "read arguments that were written as tags",
-    Example("t <parameter=path>a</parameter>", 't {"path":"a"}'),
     "They are in a known dialect, each value has one end, and any name in them is this tool's.",
+    Example("t <parameter=path>a</parameter>", 't {"path":"a"}'),
 )
 
 

@@ -16,6 +16,8 @@ _BUILT_IN = {
 }
 _ESCAPE = re.compile(r"\\(.)")
 _DRIVE_PATH = re.compile(r"(?<![A-Za-z0-9\\])[A-Za-z]:\\")
+# src\test and lib\new\readme.md are paths, but a\nb\nc is three lines.
+_RELATIVE_PATH = re.compile(r"[\w.]\\(?:[trbf][a-z]|n[a-z][\w\-\\]{0,256}+\.[a-zA-Z]\w{0,4}\b)")
 _LONE_ESCAPE = re.compile(r"(?:^| )\\[nrtbf\\](?: |$)")
 _MAX_UTF16_UNITS = 1 << 20
 
@@ -29,11 +31,12 @@ FIELD_REPAIRS: Family[Callable[[str, Site], Json]] = Family("tool-specific")
 )
 def unescape(value: str, site: Site) -> Json:
     """For `task`, `context` and `tasks[].task` of `task`. Left alone if it would decode twice, has
-    a drive-letter path or an escape between spaces, or is over 1,048,576 UTF-16 units."""
+    a Windows path or an escape between spaces, or is over 1,048,576 UTF-16 units."""
     decoded = _decoded(value)
     if decoded is None or _decoded(decoded) is not None:
         return NO
-    return NO if _DRIVE_PATH.search(value) or _LONE_ESCAPE.search(value) else decoded
+    signs = (_DRIVE_PATH, _RELATIVE_PATH, _LONE_ESCAPE)
+    return NO if any(sign.search(value) for sign in signs) else decoded
 
 
 @FIELD_REPAIRS.rule(
@@ -59,7 +62,7 @@ def repair_field(value: str, site: Site) -> Json:
     if not covers(draft.name, draft.posture) or _utf16_units(value) > _MAX_UTF16_UNITS:
         return value
     listed = _listed_rule(site)
-    for rule in draft.rules.of(FIELD_REPAIRS):
+    for rule in draft.posture.rules_of(FIELD_REPAIRS):
         if rule.id == listed and (repaired := rule.apply(value, site)) is not NO:
             site.notes.hint(rule, site.path)
             return repaired

@@ -17,9 +17,9 @@ Forcing = Literal["format", "any tool", "named tool", "no way"]
 class Server:
     """`owner` is its `owned_by` in /v1/models, and `fingerprint` a pattern for its replies'.
 
-    `peeks` are its ways to show raw text, best first. They are asked for from the first request
-    if its parser `misreads`, making valid-looking calls of damaged ones, and else only on a
-    re-ask. `forcing` may differ by protocol.
+    Given a damaged call, its `parser` makes a valid-looking one of it, drops it, or gives an error.
+    `peeks` are its ways to show raw text, best first, and `peek_on` says when that is worth asking
+    for. `forcing` may differ by protocol.
     """
 
     name: str
@@ -27,6 +27,7 @@ class Server:
     fingerprint: str = ""
     peeks: tuple[PeekWay, ...] = ()
     parser: Literal["misreads", "swallows", "fails"] = "fails"
+    peek_on: Literal["every request", "a re-ask"] = "a re-ask"
     forcing: Forcing = "format"
     forcing_in: Mapping[str, Forcing] = field(default_factory=dict)
     references: Literal["kept", "dropped"] = "kept"
@@ -35,7 +36,9 @@ class Server:
 
 
 UNKNOWN = Server("unknown")
-VLLM = Server("vLLM", "vllm", r"^vllm-", ("token ids", "logprobs", "messages"), "misreads")
+VLLM = Server(
+    "vLLM", "vllm", r"^vllm-", ("token ids", "logprobs", "messages"), "misreads", "every request"
+)
 OLLAMA = Server(
     "Ollama",
     "library",

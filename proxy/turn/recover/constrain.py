@@ -61,7 +61,7 @@ class Narrowing(Struct, frozen=True):
 
 def narrowing_of(context: TurnContext, verdict: Verdict) -> Narrowing | None:
     refused = [each for each in verdict.judged if each.status == "refused"]
-    if len(refused) != 1 or verdict.problem or verdict.unread:
+    if len(refused) != 1 or verdict.problem or verdict.doubt:
         return None
     (refusal,) = verdict.refusals
     if refusal.tool not in context.allowed.tools:

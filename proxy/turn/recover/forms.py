@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit, Note, Replay
 from proxy.model.verdict import Judged, Verdict
-from proxy.turn.wording import coaching_of, names
+from proxy.turn.wording import coaching_of
 from repair import Unrepairable
 from repair.internal import MARK, clip, safe_name, strict_object
 
@@ -22,7 +22,7 @@ def as_tool_results(verdict: Verdict) -> tuple[Edit, ...]:
 def as_note(verdict: Verdict, earlier_notes: int) -> tuple[Edit, ...]:
     """The original request, with the coaching added to its last message."""
     lines = [coaching(verdict)]
-    if len(verdict.judged) + bool(verdict.unread) > 1:
+    if len(verdict.judged) + bool(verdict.doubt) > 1:
         lines.append(_ALL_AGAIN)
     if earlier_notes:
         lines.append(
@@ -32,12 +32,7 @@ def as_note(verdict: Verdict, earlier_notes: int) -> tuple[Edit, ...]:
 
 
 def coaching(verdict: Verdict) -> str:
-    lines = [coaching_of(verdict.refusals, "\n")]
-    if verdict.unread:
-        lines.append(
-            f"{MARK} Your call could not be read, so it did not run. "
-            f"Make it as a proper tool call, to one of: {names(verdict.unread)}."
-        )
+    lines = coaching_of(verdict.refusals, "\n"), verdict.doubt.note if verdict.doubt else ""
     return "\n".join(filter(None, lines))
 
 

@@ -16,7 +16,7 @@ from proxy.model.verdict import Conclusion, Deliver, Delivery, Fail, Forbidden, 
 from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.reply.delivery import delivery
+from proxy.turn.reply.delivery import delivery, followed_by
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
 from repair.internal import MARK
@@ -94,13 +94,8 @@ def _coaching(refusals: Sequence[Unrepairable], words: str) -> str:
     return "\n\n".join(filter(None, (coaching_of(refusals), words)))
 
 
-def _after(verdict: Verdict, text: str, coaching: str) -> str:
-    gap = "\n\n" if coaching and (verdict.reply.released or text) else ""
-    return text + gap + coaching
-
-
 def _coached(verdict: Verdict, calls: Sequence[ToolCall], words: str) -> Delivery:
-    text = _after(verdict, verdict.prose, _coaching(verdict.refusals, words))
+    text = followed_by(verdict, verdict.prose, _coaching(verdict.refusals, words))
     return delivery(verdict.reply, text, calls)
 
 
@@ -108,7 +103,7 @@ def _passed(verdict: Verdict) -> Delivery:
     if not verdict.refusals:
         return _coached(verdict, verdict.calls, "")
     # A call that leaked stays in the text.
-    structured = [each for each in verdict.judged if each.call.id or not each.markup]
+    structured = [each for each in verdict.judged if not each.is_from_text]
     forbidden = [each.outcome for each in structured if isinstance(each.outcome, Forbidden)]
     calls = [
         call
@@ -117,7 +112,7 @@ def _passed(verdict: Verdict) -> Delivery:
         for call in each.calls or (each.call,)
     ]
     return delivery(
-        verdict.reply, _after(verdict, verdict.reply.held, coaching_of(forbidden)), calls
+        verdict.reply, followed_by(verdict, verdict.reply.held, coaching_of(forbidden)), calls
     )
 
 

@@ -26,7 +26,7 @@ _REJECTIONS = (400, 422, 500)  # a template that raises gives a 500
 
 
 class Retried(Struct, frozen=True):
-    """`accepted` has good calls. `words` are the last that a re-ask said instead of a call."""
+    """`accepted` has good calls, or words that count. Other `words` are the last that were said."""
 
     reasks: tuple[Reask, ...] = ()
     accepted: Verdict | None = None
@@ -97,7 +97,7 @@ class Reasker:
         if attempt == 1 and self._peek and _is_swallowed(verdict) and not self._has_peeked(verdict):
             # Coaching derails a very small model, and the raw text is all that we lack.
             yield _Form("unchanged", ())
-        has_only_calls = verdict.judged and not (verdict.problem or verdict.unread)
+        has_only_calls = verdict.judged and not (verdict.problem or verdict.doubt)
         # A stored conversation would keep the refused calls for all its later turns.
         if attempt == 1 and has_only_calls and not context.request.stored:
             yield _Form("results", forms.as_tool_results(verdict))
@@ -105,8 +105,7 @@ class Reasker:
             yield _Form("note", forms.as_note(verdict, self._notes))
 
     def _has_peeked(self, verdict: Verdict) -> bool:
-        asks_first = self._context.profile.peek == "always" or self._server.parser == "misreads"
-        return asks_first or bool(verdict.reply.raw_tokens)
+        return outbound.peeks_at_once(self._context, self._server) or bool(verdict.reply.raw_tokens)
 
     def _verdict(self, answer: Answer, form: _Form) -> Verdict:
         verdict = judge(self._context, answer, answer.replies[0])
@@ -115,21 +114,28 @@ class Reasker:
         return permitted(self._context, verdict)
 
     def _is_acceptable(self, new: Verdict) -> bool:
-        if not new.judged or new.refusals or new.unread:
+        doubt, before = self._first.doubt, self._first.judged
+        if new.refusals or (new.doubt and not (new.judged and new.doubt.rule is rules.QUOTED_CALL)):
             return False
-        if self._first.refusals:
-            return True
-        # Nothing was wrong but text that we could not read, so only that call may come of it.
-        called, before = {each.tool for each in new.judged}, self._first.judged
-        unread = set(self._first.unread)
+        if doubt is None or self._first.refusals:
+            return bool(new.judged)
+        if not new.judged:
+            says_something = new.reply.text.strip() and MARK not in new.reply.text
+            return bool(says_something) and not (doubt.tools or before or new.cut)
+        if len(new.judged) < doubt.least_calls:
+            return False
+        # If nothing was wrong but text that we could not read, only that call may come of it.
+        called, unread = {each.tool for each in new.judged}, set(doubt.tools)
         is_within = called <= unread | {each.tool for each in before}
-        are_enough = len(new.judged) >= len(before) + self._first.missing_calls
-        return is_within and are_enough and bool(called & unread)
+        return not unread or (is_within and bool(called & unread))
 
     def _may_insist(self, new: Verdict) -> bool:
-        """A model that is pressed turns an example into a call, so for mere text we ask once."""
+        """A model that is pressed turns an example into a call, so for a doubt we ask once."""
+        doubt = self._first.doubt
+        if doubt is None or self._first.refusals:
+            return True
         refused = {each.tool for each in new.judged if each.status == "refused"}
-        return bool(self._first.refusals or refused.intersection(self._first.unread))
+        return bool(refused.intersection(doubt.tools) if doubt.tools else refused)
 
 
 def _is_swallowed(verdict: Verdict) -> bool:

@@ -1,35 +1,34 @@
 """The judgement on one call: the cascade's outcome, and what the client would get for it."""
 
 import json
-from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.calls import DeclaredTool, ToolCall
+from proxy.model.events import Finish
+from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Judged
 from proxy.turn.context import TurnContext
 from proxy.turn.known.clients import is_named_as_a_tool
+from proxy.turn.reply.pairing import Candidate
 from proxy.turn.reply.rule_errors import unless_it_raises
 from proxy.turn.wording import refusal
 from repair import Call, Clean, Ending, Hint, Outcome, Repaired, Toolset, Unrepairable
-from repair.internal import MAX_CALLS, RULES, Json, Leak, Rule
+from repair.internal import RULES, Json, Rule
 
 _DECLARING_KEYS = ("properties", "additionalProperties", "$ref", "allOf", "anyOf", "oneOf")
 
 
-def check_all(
-    context: TurnContext, calls: Sequence[ToolCall | Leak], ending: Ending
-) -> list[Judged]:
-    """A cut hits the last call. Of an earlier one it only means that nobody vouches for its end."""
-    judged = []
-    for number, call in enumerate(calls[: MAX_CALLS + 1], 1):  # one more is enough to refuse
-        its = ending if ending == "stop" or number == len(calls) else "unknown"
-        if isinstance(call, ToolCall):
-            judged.append(check_call(context, call, its))
-        else:
-            judged.append(_check_leak(context, call, its))
-    return judged
+def check(context: TurnContext, candidate: Candidate, answer: Answer, reply: Reply) -> Judged:
+    call, leak, ending = candidate.call, candidate.leak, candidate.ending
+    markup = leak.text if leak else ""
+    if fault := candidate.fault or _fault_of_the_reply(candidate, answer, reply):
+        return replace(refused(call, *fault), markup=markup, ending=ending)
+    if leak is None:
+        return check_call(context, call, ending)
+    outcome = _outcome(context, leak.name, leak.arguments, ending)
+    return replace(_judged(context, call, outcome, ending), markup=markup)
 
 
 def check_call(context: TurnContext, call: ToolCall, ending: Ending) -> Judged:
@@ -47,10 +46,12 @@ def check_call(context: TurnContext, call: ToolCall, ending: Ending) -> Judged:
     return _judged(context, call, _outcome(context, call.full_name, arguments, ending), ending)
 
 
-def _check_leak(context: TurnContext, leak: Leak, ending: Ending) -> Judged:
-    outcome = _outcome(context, leak.name, leak.arguments, ending)
-    judged = _judged(context, ToolCall("", leak.name, leak.arguments_text), outcome, ending)
-    return replace(judged, markup=leak.text)
+def _fault_of_the_reply(call: Candidate, answer: Answer, reply: Reply) -> tuple[Rule, str] | None:
+    if answer.garbled and "\ufffd" in call.call.arguments:
+        return rules.INVALID_UTF8, "It held bytes that are not text. Send it again."
+    if reply.finish is Finish.HALTED and call.ending == "length":
+        return RULES["cut-off"], "The server ended the reply early, so it may be incomplete."
+    return None
 
 
 def refused(call: ToolCall, rule: Rule, text: str) -> Judged:
@@ -87,7 +88,7 @@ def _outcome(context: TurnContext, name: str, arguments: Json, ending: Ending) -
         elif _is_deferred(context, name):
             toolset = Toolset([{"name": name}])
     outcome = unless_it_raises(
-        lambda: toolset.repair(name, arguments, posture=posture, ending=ending)
+        lambda: toolset.repair(name, arguments, posture=posture, ending=ending, seen=context.seen())
     )
     if outcome is not None:
         return outcome

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.calls import ToolCall, new_id
-from proxy.model.events import Finish
+from proxy.model.events import CUTS, Finish
 from proxy.model.reply import Reply
 from proxy.model.verdict import Delivery, Verdict
 
@@ -24,9 +24,10 @@ def delivery(reply: Reply, text: str, calls: Sequence[ToolCall]) -> Delivery:
     return Delivery(reply, text, identified, finish, tuple(changes))
 
 
-def delivery_of(first: Verdict, chosen: Verdict) -> Delivery:
-    """The first attempt's text, with the calls of the chosen one."""
-    return delivery(first.reply, first.prose, chosen.calls)
+def followed_by(verdict: Verdict, text: str, more: str) -> str:
+    """`text` stands for what the reply has held."""
+    gap = "\n\n" if more and (verdict.reply.released or text) else ""
+    return text + gap + more
 
 
 def is_changed(delivery: Delivery) -> bool:
@@ -47,7 +48,7 @@ def _with_ids(calls: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
 
 
 def _finish(reply: Reply, calls: Sequence[ToolCall]) -> Finish:
-    if reply.finish in (Finish.LENGTH, Finish.HALTED):
+    if reply.finish in CUTS:
         return reply.finish
     if calls:
         return Finish.CALLS

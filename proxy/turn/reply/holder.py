@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from proxy.model.errors import ApiError, BackendError, broken, over_limit
 from proxy.model.events import (
+    CUTS,
     Broke,
     CallDelta,
     CallDone,
@@ -143,7 +144,7 @@ class Holder:
     def _text(self, event: Text) -> Text:
         choice, text = self._choices.get(event.choice) or self._choice(event.choice), event.text
         if choice.scanner is None and text and self._rescues:
-            choice.scanner = self._context.scanner()
+            choice.scanner = Scanner(self._context.allowed.toolset, self._context.profile.posture)
         free = choice.scanner.feed(text) if choice.scanner else text
         if not choice.held_chars and len(free) == len(text):
             choice.text.add(text)
@@ -186,7 +187,9 @@ class Holder:
         """Take an event that only tells us something."""
         match event:
             case Finished():
-                self._choice(event.choice).finish = event.finish
+                choice = self._choice(event.choice)
+                if choice.finish not in CUTS:  # a gateway may send "length", and then "stop"
+                    choice.finish = event.finish
             case Usage(prompt, output, reasoning):
                 old = self._usage
                 self._usage = Usage(prompt or old.prompt, output or old.output, reasoning)

@@ -18,7 +18,7 @@ def permitted(context: TurnContext, verdict: Verdict) -> Verdict:
     has_calls = judged or "server call" in verdict.reply.outputs
     if choice.mode == "required" and not (has_calls or verdict.problem):
         text = _demand(choice.names) if choice.names else "Answer with a tool call, not in words."
-        return replace(verdict, problem=refusal(rules.TOOL_CHOICE, text), unread=())
+        return replace(verdict, problem=refusal(rules.TOOL_CHOICE, text), doubt=None)
     return verdict
 
 

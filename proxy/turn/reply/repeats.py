@@ -1,32 +1,34 @@
 """Calls that a reply makes twice, where it means them once."""
 
-from msgspec.structs import replace
+from collections.abc import Sequence
 
 from proxy.model import rules
 from proxy.model.calls import ToolCall
-from proxy.model.verdict import Judged, Verdict
+from proxy.model.verdict import Judged
 from proxy.turn.context import TurnContext
-from repair.internal import same, strict_object
+from repair.internal import Rule, same, strict_object
 
 
-def without_repeats(context: TurnContext, verdict: Verdict) -> Verdict:
+def without_repeats(
+    context: TurnContext, judged: Sequence[Judged]
+) -> tuple[tuple[Judged, ...], tuple[Rule, ...]]:
     """Markup may repeat a structured call. Other repeats count only if one call was asked for."""
-    if len(verdict.judged) < 2:
-        return verdict
+    if len(judged) < 2:
+        return tuple(judged), ()
     is_single = not context.request.parallel_calls and context.allows(rules.REPEATED_CALL)
     kept: list[Judged] = []
-    changes = list(verdict.rules)
-    for each in verdict.judged:
-        if each.markup and any(not k.markup and _same_calls(k, each) for k in kept):
-            changes.append(rules.REPEATED_MARKUP)
-        elif is_single and any(_same_calls(k, each) for k in kept):
-            changes.append(rules.REPEATED_CALL)
+    used: dict[Rule, None] = {}
+    for each in judged:
+        if each.is_from_text and any(not k.is_from_text and same_calls(k, each) for k in kept):
+            used[rules.REPEATED_MARKUP] = None
+        elif is_single and any(same_calls(k, each) for k in kept):
+            used[rules.REPEATED_CALL] = None
         else:
             kept.append(each)
-    return replace(verdict, judged=tuple(kept), rules=tuple(dict.fromkeys(changes)))
+    return tuple(kept), tuple(used)
 
 
-def _same_calls(left: Judged, right: Judged) -> bool:
+def same_calls(left: Judged, right: Judged) -> bool:
     alike = len(left.calls) == len(right.calls) > 0
     return alike and all(map(_same_call, left.calls, right.calls))
 

@@ -39,13 +39,17 @@ def extras(context: TurnContext, workarounds: Workarounds) -> tuple[Extra, ...]:
     if profile.observe or not context.allowed.toolset.by_name or request.deferred:
         return ()
     wanted: list[Extra] = []
-    if profile.peek == "always" or context.server.parser == "misreads":
+    if peeks_at_once(context, context.server):
         wanted += peek(context, context.server, workarounds.refused)
     # Only usage shows a cut that the finish reason hides, or a call swallowed after a result.
     hides_calls = request.after_tool_result and context.server.parser == "swallows"
     if not request.reports_usage and (request.token_limit or hides_calls):
         wanted.append(CountTokens())
     return tuple(extra for extra in wanted if extra not in workarounds.refused)
+
+
+def peeks_at_once(context: TurnContext, server: Server) -> bool:
+    return context.profile.peek == "always" or server.peek_on == "every request"
 
 
 def peek(

@@ -1,0 +1,224 @@
+"""The one place that decides what the model said.
+
+The *reported* calls are the server's and those in the text, or else those that end the reasoning.
+They stand, unless the raw text shows one of these:
+
+    A call was quoted, drafted or echoed, or      It does not run, and the model is asked to go on.
+      came after an invented result.
+    It was cut or malformed, or the reported      Ours: repaired if it has one reading, and else
+      one needs repair.                           refused. Text that we cannot read counts only if
+                                                  it has a word that the reported calls lack.
+    A parameter or the end of a value was lost.   The reported call, with that part restored.
+    A call that no words follow was lost.         It is restored, unless only one is allowed.
+    Anything else.                                The reported call, byte for byte.
+
+A reply with no call at all is in `silence`.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec import Struct
+
+from proxy.model import rules
+from proxy.model.verdict import Doubt
+from proxy.turn import wording
+from proxy.turn.context import TurnContext
+from proxy.turn.reply import comparing, silence
+from proxy.turn.reply.pairing import Candidate, sources_of, values_of
+from proxy.turn.reply.readings import Readings
+from repair import Unrepairable
+from repair.internal import MAX_CALLS, RULES, Document, Json, Leak, RawCalls, Rule
+
+# These say what is wrong with a text. Any other refusal says only that we could not read it.
+_SURE_FAULTS = ("cut-off", "duplicate-key")
+# What a parser leaves as text when it has closed a call too early: , "depth": 2}
+_REST_OF_A_CALL = re.compile(r"""\s*(?:,?\s*"[^"]*"\s*:[^{\[]*)?[}\]][\s}\]]*""")
+
+
+class Choice(Struct, frozen=True):
+    """`prose` is the held text without the `calls`, and `rules` are those that chose them."""
+
+    calls: tuple[Candidate, ...]
+    prose: str
+    rules: tuple[Rule, ...] = ()
+    problem: Unrepairable | None = None
+    doubt: Doubt | None = None
+
+
+def choose(context: TurnContext, readings: Readings) -> Choice:
+    reported, raw = _reported(readings), readings.raw
+    if len(reported) > MAX_CALLS:
+        return Choice((), readings.text.prose, problem=wording.TOO_MANY_CALLS)
+    if raw is None:
+        calls = _unconfirmed(reported, readings) if readings.may_be_misread else reported
+        doubt = _unread(context, tuple(readings.text.unread), len(calls) + 1)
+        choice = Choice(tuple(calls), readings.text.prose, doubt=doubt)
+    else:
+        choice = _Comparison(context, readings, reported, raw).choice()
+    if choice.rules or (choice.calls and not readings.parser_failed):
+        return choice
+    if silence.was_swallowed(context, readings):
+        return Choice(choice.calls, choice.prose, problem=wording.swallowed(context.allowed.tools))
+    return Choice((), choice.prose, doubt=choice.doubt or silence.doubt_of(context, readings))
+
+
+def _reported(readings: Readings) -> list[Candidate]:
+    """A cut hits the last call. Of an earlier one it only means that nobody vouches for its end."""
+    leaks, ending = readings.text.leaks or readings.reasoning, readings.ending
+    calls = [Candidate(c, "stop" if ending == "stop" else "unknown") for c in readings.reply.calls]
+    if calls and ending == "length" and not (leaks and leaks[-1].arguments.refusal):
+        calls[-1] = replace(calls[-1], ending=ending)
+    return [*calls, *map(Candidate.of, leaks)]
+
+
+def _unconfirmed(calls: Sequence[Candidate], readings: Readings) -> list[Candidate]:
+    """A parser that misreads may end a call early, so the model's stop does not vouch for it."""
+    doubted = [
+        replace(each, ending="unknown")
+        if each.ending == "stop" and each.call.kind == "function" and not each.leak
+        else each
+        for each in calls
+    ]
+    if doubted and _REST_OF_A_CALL.fullmatch(readings.reply.text):
+        doubted[-1] = replace(doubted[-1], fault=(RULES["ambiguous"], "Its braces do not match."))
+    return doubted
+
+
+def _unread(context: TurnContext, tools: tuple[str, ...], least_calls: int) -> Doubt | None:
+    may_ask = tools and context.allows(rules.UNREAD_ATTEMPT)
+    return wording.unread(tools, least_calls) if may_ask else None
+
+
+@dataclass
+class _Comparison:
+    """The reported calls beside the raw text."""
+
+    context: TurnContext
+    readings: Readings
+    reported: list[Candidate]
+    raw: RawCalls
+
+    def __post_init__(self) -> None:
+        self._toolset, self._attempts = self.context.allowed.toolset, self.raw.found.leaks
+        self._written = [*self._attempts, *(each.leak for each in self.raw.others)]
+        self._sources = sources_of(self.reported, self._written, self._toolset)
+
+    def choice(self) -> Choice:
+        withheld = [number for number in self._sources if self._was_not_meant(number)]
+        kept = {n: self._better(n) for n in range(len(self.reported)) if n not in withheld}
+        lost = self._lost()
+        calls = self._in_order(kept, lost) if lost else tuple(kept.values())
+        used = [rules.QUOTED_CALL] if withheld else []
+        if lost or any(call.leak is not self.reported[n].leak for n, call in kept.items()):
+            used.append(rules.RECOVERED_CALL)
+        # A draft in the text, whose thought's end the server has left out, stays there.
+        is_all_text = withheld and not any(self.reported[number].leak for number in kept)
+        prose = self.readings.reply.held if is_all_text else self.readings.text.prose
+        parsed = [self.reported[n].call.name for n in withheld if not self.reported[n].leak]
+        doubt = wording.quoted_call(parsed, len(calls)) if parsed else self._doubt(calls, lost)
+        return Choice(calls, prose, tuple(used), doubt=doubt)
+
+    def _was_not_meant(self, number: int) -> bool:
+        at = self._sources[number] - len(self._attempts)
+        is_passed_over = at >= 0 and self.raw.others[at].standing != "open"
+        return is_passed_over and self.context.allows(rules.QUOTED_CALL)
+
+    def _better(self, number: int) -> Candidate:
+        """One reported call, or what its text shows that it should be."""
+        call = self.reported[number]
+        if number not in self._sources:
+            return _unconfirmed([call], self.readings)[0] if self.readings.may_be_misread else call
+        written = self._written[self._sources[number]]
+        if call.ending == "length" and written.ending != "length":
+            call = replace(call, ending=written.ending)  # the cut came after it
+        arguments = self._better_arguments(number, written)
+        if arguments is None:
+            return call
+        name = call.call.full_name if arguments.refusal else written.name
+        return Candidate(
+            call.call, written.ending, replace(written, name=name, arguments=arguments)
+        )
+
+    def _better_arguments(self, number: int, written: Leak) -> Document | None:
+        call, ours = self.reported[number], values_of(written.arguments)
+        if ours is None:
+            return written.arguments if self._counts(number, written) else None
+        if call.call.kind != "function" or call.says_the_same(written, self._toolset):
+            return None
+        theirs = values_of(call.arguments) or {}
+        if written.was_malformed or not call.is_valid(self._toolset):
+            kept = {key for key in theirs.keys() & ours if comparing.agree(ours[key], theirs[key])}
+        elif comparing.has_more(ours, theirs):
+            kept = {k for k in theirs.keys() & ours if not comparing.has_more(ours[k], theirs[k])}
+        else:
+            return None
+        # The server's copy of a value is the better one, since no tokenizer has tidied it.
+        return _merged(written.arguments, {key: theirs[key] for key in kept}, call.arguments)
+
+    def _counts(self, number: int, written: Leak) -> bool:
+        """Whether a text that gives us no arguments shows that the reported call is wrong."""
+        refusal, at = written.arguments.refusal, self._sources[number]
+        if refusal and refusal.fault.reason == "cut-off":  # of several in one list, the last
+            return all(n <= number for n, source in self._sources.items() if source == at)
+        return self._shows_more(written)
+
+    def _shows_more(self, written: Leak) -> bool:
+        refusal = written.arguments.refusal
+        is_sure = refusal is not None and refusal.fault.reason in _SURE_FAULTS
+        return is_sure or self._has_other_words(written.name, written.text)
+
+    def _has_other_words(self, name: str, text: str) -> bool:
+        tool = self._toolset.by_name.get(name)
+        names = (name, *tool.schema().root.declared) if tool else ()
+        return comparing.has_other_words(comparing.from_the_first(names, text), self._all_reported)
+
+    @cached_property
+    def _all_reported(self) -> str:
+        calls = (f"{each.call.full_name} {each.call.arguments}" for each in self.reported)
+        return " ".join([self.readings.reply.text, *calls])
+
+    def _lost(self) -> dict[int, Candidate]:
+        """The attempts that no reported call was made of, by their place."""
+        paired = set(self._sources.values())
+        # If a reported call has no text, we have misread something, and that may be its text.
+        if len(self._sources) < len(self.reported) or "server call" in self.readings.reply.outputs:
+            return {}
+        unpaired = ((at, leak) for at, leak in enumerate(self._attempts) if at not in paired)
+        lost = [(at, Candidate.of(leak)) for at, leak in unpaired if self._was_lost(leak)]
+        if not self.context.request.parallel_calls:
+            lost = [] if self.reported else lost[:1]
+        return dict(lost)
+
+    def _was_lost(self, written: Leak) -> bool:
+        if written.words_follow or self.context.is_opaque(written.name):
+            return False
+        if written.arguments.refusal:
+            return self._shows_more(written)
+        return not any(call.says_the_same(written, self._toolset) for call in self.reported)
+
+    def _in_order(
+        self, kept: dict[int, Candidate], lost: dict[int, Candidate]
+    ) -> tuple[Candidate, ...]:
+        attempts = range(len(self._attempts))
+        places = [(self._sources[number], call) for number, call in kept.items()]
+        places = [(at if at in attempts else -1, call) for at, call in (*places, *lost.items())]
+        return tuple(call for _, call in sorted(places, key=lambda place: place[0]))
+
+    def _doubt(self, calls: Sequence[Candidate], lost: dict[int, Candidate]) -> Doubt | None:
+        """For attempts in a dialect that we cannot read."""
+        recovered = {call.call.name for call in lost.values()}
+        if in_the_text := tuple(t for t in self.readings.text.unread if t not in recovered):
+            return _unread(self.context, in_the_text, len(calls) + 1)
+        if calls and not self.context.request.parallel_calls:
+            return None
+        unread = self.raw.found.unread.items()
+        tools = tuple(tool for tool, text in unread if self._has_other_words(tool, text))
+        return _unread(self.context, tools, max(len(calls), 1))
+
+
+def _merged(ours: Document, values: dict[str, Json], theirs: Document) -> Document:
+    """Our arguments, with these `values` of theirs."""
+    return replace(ours, values=[ours.values[0] | values], sources=ours.sources | theirs.sources)

@@ -1,0 +1,101 @@
+"""All that a reply may be taken to say. Nothing is decided here."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from proxy.model.events import CUTS, Finish
+from proxy.model.reply import Answer, Reply
+from proxy.turn.context import TurnContext
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.reply.raw_text import raw_text_of
+from proxy.turn.reply.rule_errors import unless_it_raises
+from repair import Ending
+from repair.internal import Findings, Leak, RawCalls, calls_that_end, raw_calls
+
+# A server may count a few tokens past the limit. One that is further over has ignored it.
+_LIMIT_SLACK = 8
+
+
+class Readings(Struct, frozen=True):
+    """The server's reading is `reply.calls`. `raw` is that of the raw text, or of an error's
+    quotation of it. `unseen_tokens` is how much more the model wrote than the reply shows."""
+
+    reply: Reply
+    ending: Ending
+    text: Findings
+    reasoning: tuple[Leak, ...] = ()
+    raw: RawCalls | None = None
+    may_be_misread: bool = False
+    parser_failed: bool = False
+    stream_stopped: bool = False
+    unseen_tokens: int = 0
+
+
+def readings_of(context: TurnContext, answer: Answer, reply: Reply) -> Readings:
+    may_be_misread = context.server_of(answer).parser == "misreads"
+    if parser_failed := is_parser_error(answer.error):
+        reply = replace(reply, finish=None)
+    elif reply.finish is None and answer.complete and may_be_misread:
+        reply = replace(reply, finish=Finish.HALTED)  # vLLM's Messages has no word for an abort
+    ending = _ending(context, answer, reply)
+    return Readings(
+        reply,
+        ending,
+        _in_the_text(context, reply, ending),
+        _in_the_reasoning(context, reply, ending),
+        _in_the_raw_text(context, answer, reply, ending),
+        may_be_misread,
+        parser_failed,
+        stream_stopped=reply.finish is None and not answer.complete,
+        unseen_tokens=0 if reply.calls else _unseen_tokens(answer, reply),
+    )
+
+
+def _ending(context: TurnContext, answer: Answer, reply: Reply) -> Ending:
+    if reply.finish in CUTS or _is_at_the_limit(context, answer):
+        return "length"
+    return "stop" if reply.finish in (Finish.STOP, Finish.CALLS) else "unknown"
+
+
+def _is_at_the_limit(context: TurnContext, answer: Answer) -> bool:
+    """Some servers report a normal finish for a reply that ran into the token limit."""
+    request, limit = context.request, context.request.token_limit
+    if limit is None:
+        return False
+    if context.server_of(answer).limit_keys == "max_tokens" and not request.limit_is_max_tokens:
+        return False
+    return 0 < limit <= (answer.output_tokens or 0) <= limit + _LIMIT_SLACK
+
+
+def _in_the_text(context: TurnContext, reply: Reply, ending: Ending) -> Findings:
+    if (scanner := reply.scanner) is None:
+        return Findings(reply.held)
+    found = unless_it_raises(lambda: scanner.finish(ending, context.echoes()))
+    if found is None or any(context.is_opaque(leak.name) for leak in found.leaks):
+        return Findings(reply.held)
+    return found
+
+
+def _in_the_reasoning(context: TurnContext, reply: Reply, ending: Ending) -> tuple[Leak, ...]:
+    """It is read only where it could count: if nothing else was said, and nothing was cut."""
+    if reply.calls or reply.text.strip() or ending == "length":
+        return ()
+    if not (reply.reasoning and context.rescues):
+        return ()
+    tools, posture, echoes = context.allowed.toolset, context.profile.posture, context.echoes()
+    return unless_it_raises(lambda: calls_that_end(reply.reasoning, tools, posture, echoes)) or ()
+
+
+def _in_the_raw_text(
+    context: TurnContext, answer: Answer, reply: Reply, ending: Ending
+) -> RawCalls | None:
+    if (text := raw_text_of(context, answer, reply)) is None:
+        return None
+    tools, posture = context.allowed.toolset, context.profile.posture
+    return unless_it_raises(lambda: raw_calls(text, ending, tools, posture, context.echoes()))
+
+
+def _unseen_tokens(answer: Answer, reply: Reply) -> int:
+    # Without a count, assume a dense two bytes a token.
+    reasoning = answer.usage.reasoning or len(reply.reasoning.encode("utf-8", "replace")) // 2
+    return (answer.output_tokens or 0) - reasoning - len(reply.text.encode("utf-8", "replace"))

@@ -1,0 +1,47 @@
+"""A reply in which no reading has a call: was one swallowed, or was there nothing to say?"""
+
+from proxy.model import rules
+from proxy.model.events import Finish
+from proxy.model.verdict import Doubt
+from proxy.turn import wording
+from proxy.turn.context import TurnContext
+from proxy.turn.reply.readings import Readings
+
+# An end token and an empty think block cost a few tokens. The shortest call costs more.
+_SHORTEST_CALL_TOKENS = 8
+
+
+def was_swallowed(context: TurnContext, readings: Readings) -> bool:
+    reply = readings.reply
+    if context.request.tool_choice.mode == "none":
+        return False
+    if readings.parser_failed or readings.stream_stopped:
+        return True
+    if reply.finish not in (None, Finish.STOP, Finish.CALLS) or reply.outputs or reply.text.strip():
+        return False
+    # A model may end its turn with its reasoning, or in silence after a tool's result.
+    may_be_the_end = reply.reasoning.strip() or context.request.after_tool_result
+    return reply.finish is Finish.CALLS or not may_be_the_end or _hides_a_call(readings)
+
+
+def doubt_of(context: TurnContext, readings: Readings) -> Doubt | None:
+    reply = readings.reply
+    if reply.outputs or readings.ending == "length":
+        return None
+    if not reply.text.strip():
+        has_only_thought = reply.reasoning.strip() and context.allows(rules.NOTHING_SAID)
+        return wording.nothing_said(reply.reasoning) if has_only_thought else None
+    # vLLM gives only the prose when the call after it is in another dialect than its parser's.
+    is_unchecked = readings.may_be_misread and not (
+        reply.raw_output or context.request.hides_reasoning
+    )
+    may_ask = context.rescues and context.allows(rules.UNREAD_ATTEMPT)
+    is_in_doubt = is_unchecked and may_ask and _hides_a_call(readings)
+    return wording.unread(tuple(context.allowed.tools), 1) if is_in_doubt else None
+
+
+def _hides_a_call(readings: Readings) -> bool:
+    """Raw text would show it. Without that, only the count of tokens can."""
+    if readings.raw is None:
+        return readings.unseen_tokens >= _SHORTEST_CALL_TOKENS
+    return bool(readings.raw.found.leaks or readings.raw.found.unread)

@@ -1,0 +1,51 @@
+"""What the text between a reply's calls says about them."""
+
+import re
+
+from repair import tokens
+
+_END = tokens.THOUGHT_END_PATTERN
+# Muse, Inkling and gpt-oss end a thought as they end any message, and go on with the next.
+_MESSAGE_START = r"<\|(?:message|content_\w{1,32})\|>|<\|channel>"
+_MESSAGE_END = r"<\|(?:eom|end|end_message)\|>(?=<\|)"
+_THOUGHT_TAG = re.compile(
+    # Inline code is passed over if it has no tag, or ends with one: `build`, `<think>a</think>`
+    rf"(?=[`<\[◁])(?:`[^`\n<\[◁]*+`|`(?:(?!{_END})[^`\n]){{0,128}}+{_END}`"
+    rf"|(?P<end>{_END}|(?P<message_end>{_MESSAGE_END}))"
+    rf"|(?P<message>{_MESSAGE_START})|(?P<opener>{tokens.THOUGHT_PATTERN}))"
+)
+_RESULT = re.compile(rf"(?<!`){tokens.RESULT_PATTERN}|^Observation:", re.MULTILINE)
+_TAG = re.compile(rf"{tokens.STRAY_PATTERN}|<[^<>\n]{{1,80}}>")
+_WORD = re.compile(r"[^\W\d_]{2}")
+
+
+def thought_end(text: str, start: int, end: int) -> re.Match[str] | None:
+    """The tag that ends a thought which was already open at `start`.
+
+    An opener in the middle of a line is a mention: "The file strips <think> tags."
+    """
+    is_in_another = False
+    for tag in _THOUGHT_TAG.finditer(text, start, end):
+        if tag["end"] and not is_in_another:
+            return tag
+        if tag["end"]:
+            is_in_another = False
+        elif tag["message"] or (tag["opener"] and _starts_a_line(text, start, tag.start())):
+            is_in_another = True
+    return None
+
+
+def has_a_result(gap: str) -> bool:
+    """Whether a tool's result begins. After a call in the same reply, the model has made it up."""
+    return _RESULT.search(gap) is not None
+
+
+def has_words(gap: str) -> bool:
+    """Tags are no words, and nor is what may be the start of another call: `{"name": "wr`"""
+    said = _TAG.sub("", gap).lstrip()
+    return not said.startswith(("<", "[", "{")) and _WORD.search(said) is not None
+
+
+def _starts_a_line(text: str, start: int, pos: int) -> bool:
+    before = text[max(start, pos - 64) : pos].rpartition("\n")[2]
+    return not _TAG.sub("", before).strip()

@@ -1,0 +1,64 @@
+"""The calls in a text that is all there: a reply's raw text, or its reasoning."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from repair import tokens
+from repair.dialects.openers import Openers
+from repair.dialects.patterns import markup
+from repair.dialects.rules import LEAKED_CALL
+from repair.leaks.echoes import Echoes
+from repair.leaks.findings import Finder, Findings, Leak
+from repair.leaks.hindsight import in_hindsight
+from repair.leaks.passed_over import PassedOver, passed_over
+from repair.leaks.segments import Attempt
+from repair.leaks.walk import OpenerWalk
+from repair.outcome import Ending
+from repair.posture import Posture
+from repair.toolset import Toolset
+
+_THOUGHT_TAGS = re.compile(rf"\A\n*+{tokens.THOUGHT_PATTERN}|{tokens.THOUGHT_END_PATTERN}\s*+\Z")
+
+
+class RawCalls(NamedTuple):
+    """All that looks like a call in a model's raw text: its attempts, and the `others`."""
+
+    found: Findings
+    others: Sequence[PassedOver] = ()
+
+
+def raw_calls(
+    text: str, ending: Ending, toolset: Toolset, posture: Posture, echoes: Echoes
+) -> RawCalls:
+    walk = _walk_of(text, toolset, posture)
+    finder = Finder(walk.text, ending, toolset, posture, echoes)
+    found = finder.findings(in_hindsight(walk, ending), walk.read_to_the_end(), len(walk.BEGINNING))
+    return RawCalls(found, passed_over(walk.positions(ending), finder, found.spans))
+
+
+def calls_that_end(
+    reasoning: str, toolset: Toolset, posture: Posture, echoes: Echoes
+) -> tuple[Leak, ...]:
+    """The complete calls with which a reasoning text ends. Earlier ones were drafts."""
+    if not posture.allows(LEAKED_CALL):
+        return ()
+    walk = _walk_of(_THOUGHT_TAGS.sub("", reasoning), toolset, posture)
+    segments = in_hindsight(walk, "unknown").segments
+    last: list[Attempt] = []
+    end = len(walk.text)
+    for segment in reversed(segments):
+        if not isinstance(segment, Attempt) or walk.text[segment.end : end].strip():
+            break
+        last, end = [segment, *last], segment.start
+    finder = Finder(walk.text, "stop", toolset, posture, echoes)
+    is_inside_another = any(not (isinstance(v, Attempt) and v.end_is_sure) for v in segments)
+    if is_inside_another or any(call.arguments.refusal for each in last for call in each.calls):
+        return ()
+    return finder.leaks([attempt for attempt in last if not finder.is_echo(attempt)])
+
+
+def _walk_of(text: str, toolset: Toolset, posture: Posture) -> OpenerWalk:
+    walk = OpenerWalk(Openers(markup(), toolset.by_name), posture)
+    walk.add(text)
+    return walk

@@ -19,6 +19,7 @@ from rich.table import Table
 
 from bench import workload
 from bench.processes import started, toolmend
+from bench.workload import CHAT
 from proxy.server.process import allow_many_sockets
 
 PEERS = Path(".venv-peers/bin")
@@ -65,11 +66,11 @@ def contenders(upstream, peers):
         yield "LiteLLM", started(PEERS / "litellm", *local, *model, env=env)
 
 
-def post(client, url, body, path=workload.CHAT):
+def post(client, url, body, path=CHAT):
     return client.post(url + path, data=body, headers=HEADERS)
 
 
-async def load(client, url, bodies, lanes=8, path=workload.CHAT):
+async def load(client, url, bodies, lanes=8, path=CHAT):
     async def lane():
         for body in bodies:
             async with post(client, url, body, path) as response:
@@ -89,12 +90,11 @@ def memory(process):
     return psutil.Process(process.pid).memory_info().rss / MIB
 
 
-async def cpu_of_a_turn(client, servers, rounds, path, reply, count):
+async def cpu_of_a_turn(client, servers, rounds, path, body, count):
     """Rounds alternate between the servers, so that drift in the machine hits all alike."""
-    body = workload.request(reply, reply in workload.STREAMS, path=path)
     costs = {name: [] for name in servers}
     for number, (name, (url, process)) in itertools.product(range(rounds + 1), servers.items()):
-        is_peer = name not in ("relay", "toolmend")
+        is_peer = name not in ("relay", "toolmend", "vLLM")
         turns = max(count // 25, 4) if is_peer else count
         with contextlib.suppress(*[LookupError] * is_peer):
             before = cpu(process)
@@ -110,10 +110,24 @@ async def cpu_table(client, servers, rounds, protocol, works):
     path, table = workload.PATHS[protocol], Table(f"{protocol}: CPU for one turn", *servers)
     for work, (reply, count) in TURNS.items():
         if reply in works:
-            costs = await cpu_of_a_turn(client, servers, rounds, path, reply, count)
+            body = workload.request(reply, reply in workload.STREAMS, path=path)
+            costs = await cpu_of_a_turn(client, servers, rounds, path, body, count)
             base = costs.pop("relay")
             ratios = (f"{cost / base:.2f}x" if cost else "no call" for cost in costs.values())
             table.add_row(work, f"{base * 1000:.2f} ms", *ratios)
+    return table
+
+
+async def raw_text_table(client, unknown, rounds):
+    """A server that is recognised as vLLM is asked for raw text, and its calls may be echoes."""
+    table = Table("chat: CPU for a clean turn, after source files", "unknown server", "vLLM")
+    backend = started(sys.executable, "-m", "bench.workload", "{port}", "vllm")
+    with backend as (upstream, _), toolmend(upstream) as vllm:
+        for name, size, count in (("100 KB", 100_000, 400), ("1 MB", 1_000_000, 100)):
+            body = workload.request("clean", results=workload.source_files(size))
+            servers = {"toolmend": unknown, "vLLM": vllm}
+            base, cost = (await cpu_of_a_turn(client, servers, rounds, CHAT, body, count)).values()
+            table.add_row(name, f"{base * 1000:.2f} ms", f"{cost / base:.2f}x")
     return table
 
 
@@ -195,6 +209,8 @@ async def run(rounds, requests, peers, protocols, works):
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as client:
             for protocol in protocols:
                 console.print(await cpu_table(client, servers, rounds, protocol, works))
+            if "chat" in protocols and "clean" in works:
+                console.print(await raw_text_table(client, servers["toolmend"], rounds))
             if requests:
                 console.print(await other_figures(client, servers, upstream, requests))
 

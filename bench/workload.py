@@ -1,6 +1,7 @@
-"""An agent's turn, and a backend that answers it. Usage: python -m bench.workload PORT
+"""An agent's turn, and a backend that answers it. Usage: python -m bench.workload PORT [OWNER]
 
-The backend picks its reply from the word after `#` in the request's first message.
+The backend picks its reply from the word after `#` in the request's first message. With the OWNER
+`vllm` it is recognised, and shows token ids as vLLM does: the reply's, and all the prompt's.
 """
 
 import asyncio
@@ -9,6 +10,8 @@ import itertools
 import json
 import re
 import sys
+import sysconfig
+from pathlib import Path
 
 import uvloop
 from aiohttp import web
@@ -32,6 +35,7 @@ def total(items: list[Item], rates: dict[str, float]) -> float:
 
 """
 ARGUMENTS = json.dumps({"path": "src/cart.py", "content": CODE * 11, "limit": 40})
+RAW_TEXT = f'<tool_call>\n{{"name": "tool_0", "arguments": {ARGUMENTS}}}\n</tool_call>'
 
 
 def tools(path, count, salt=""):
@@ -49,8 +53,16 @@ def tools(path, count, salt=""):
     return [{"type": "function", "function": function} for function in functions]
 
 
-def earlier_turn(path, number):
-    call_id, said, result = f"call_{number}", "Reading it.", CODE * 62
+@functools.cache
+def source_files(size, count=30):
+    """What an agent has read: Python's own library, `size` characters of it in `count` results."""
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
+    text = "".join(path.read_text("utf-8") for path in paths)[:size]
+    return [text[start : start + size // count] for start in range(0, size, size // count)][:count]
+
+
+def earlier_turn(path, number, result):
+    call_id, said = f"call_{number}", "Reading it."
     arguments = {"path": f"src/file_{number}.py"}
     if path == "/v1/messages":
         use = {"type": "tool_use", "id": call_id, "name": "tool_1", "input": arguments}
@@ -71,10 +83,11 @@ def earlier_turn(path, number):
     return [turn, {"role": "tool", "tool_call_id": call_id, "content": result}]
 
 
-def request(reply, stream=False, turns=30, tool_count=20, salt="", path=CHAT):
+def request(reply, stream=False, turns=30, tool_count=20, salt="", path=CHAT, results=None):
     """With the defaults: 100 KB, 20 tools and 30 earlier calls."""
     history = [{"role": "user", "content": f"#{reply} Fix the cart."}]
-    history += [entry for number in range(turns) for entry in earlier_turn(path, number)]
+    results = enumerate(results or [CODE * 62] * turns)
+    history += [entry for each in results for entry in earlier_turn(path, *each)]
     key = "input" if path == "/v1/responses" else "messages"
     fields = {"model": "bench", key: history, "tools": tools(path, tool_count, salt)}
     return json.dumps({**fields, "stream": stream}).encode()
@@ -122,10 +135,26 @@ def _events(path, reply):
     return [event.encode() for event in wire.BY_PATH[path](STREAMS[reply][0], {"stream": True})]
 
 
-async def backend(http):
+@functools.cache
+def _with_token_ids(prompt_tokens):
+    document = json.loads(_body(CHAT, "clean"))
+    document["choices"][0] |= {"token_ids": [12345] * (len(RAW_TEXT) // 4), "stop_reason": None}
+    return json.dumps(document | {"prompt_token_ids": [12345] * prompt_tokens}, separators=",:")
+
+
+async def vllm(http):
     if http.method == "GET":
-        models = [{"id": "bench", "object": "model", "max_model_len": 1 << 20}]
-        return web.json_response({"object": "list", "data": models})
+        return await backend(http, "vllm")
+    size = len(await http.content.read())
+    if http.path == "/detokenize":
+        return web.json_response({"prompt": RAW_TEXT})
+    return web.json_response(text=_with_token_ids(size // 4))
+
+
+async def backend(http, owner="someone"):
+    if http.method == "GET":
+        model = {"id": "bench", "object": "model", "owned_by": owner, "max_model_len": 1 << 20}
+        return web.json_response({"object": "list", "data": [model]})
     head = await http.content.readany()
     while b"#" not in head and not http.content.at_eof():
         head += await http.content.readany()
@@ -152,12 +181,13 @@ async def backend(http):
     return response
 
 
-async def main(port):
-    runner = web.ServerRunner(web.Server(backend, handler_cancellation=True, access_log=None))
+async def main(port, owner=""):
+    handler = vllm if owner == "vllm" else backend
+    runner = web.ServerRunner(web.Server(handler, handler_cancellation=True, access_log=None))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port, backlog=4096).start()
     await asyncio.Event().wait()
 
 
 if __name__ == "__main__":
-    uvloop.run(main(int(sys.argv[1])))
+    uvloop.run(main(int(sys.argv[1]), *sys.argv[2:]))

@@ -10,4 +10,6 @@ from repair.narrowing import faulty_schema
 from repair.posture import FieldRepair, UnknownKeys
 from repair.reading.document import Document, read_any
 from repair.registry import RULES, Rule, Table
+from repair.schema.nodes import Node
+from repair.schema.references import follow_pointer
 from repair.values import MAX_CALLS, Json, Path, safe_name, same, show_path, strict_object

@@ -47,10 +47,13 @@ THOUGHT_END_PATTERN = "(?:{})".format(
         ]
     )
 )
+# Some ends fit this too, so that pattern must be tried first.
 THOUGHT_PATTERN = (
-    rf"(?!{THOUGHT_END_PATTERN})(?:<(?![|｜]?no){_THOUGHT}>|<\|open\|>{_THOUGHT}<\|sep\|>"
+    rf"(?:<(?![|｜]?no){_THOUGHT}>|<\|open\|>{_THOUGHT}<\|sep\|>"
     rf"|\[(?:THINK|THOUGHT|REASONING)[A-Z]{{0,3}}\]|◁{_THOUGHT}▷|<\|inner_prefix\|>)"
 )
+# Muse, Inkling and gpt-oss end a thought as they end any message, and go on with the next.
+MESSAGE_END_PATTERN = r"<\|(?:eom|end|end_message)\|>"
 # After these, even a call without markup may follow on the same line.
 USUAL_THOUGHT_ENDS = ("</think>", "</thinking>", "</seed:think>", "[/THINK]", "<channel|>")
 # Reasoning in the same markup as the call after it: Harmony, Gemma 4, Muse, Inkling.

@@ -30,6 +30,16 @@ def _python(template):
     return _pairs(template, "{}={!r}".format, ", ")
 
 
+def _keys_and_values(template, tag):
+    key, value = tag.format("key"), tag.format("value")
+    return _pairs(template, f"<{key}>{{}}</{key}><{value}>{{}}</{value}>".format)
+
+
+def _minicpm_pair(key, value):
+    text = f"<![CDATA[{value}]]>" if re.search("[<&\n]", str(value)) else value
+    return f'<param name="{key}">{text}</param>'
+
+
 def _gemma(template, quote):
     return _pairs(template, lambda key, value: f"{key}:{quote}{value}{quote}", ",")
 
@@ -57,6 +67,10 @@ JSON_DIALECTS = {
     "phi": _envelope("functools[$]"),
     "internlm": _envelope("<|action_start|><|plugin|>$<|action_end|>", "parameters"),
     "lm-studio": _envelope("[TOOL_REQUEST]$[END_TOOL_REQUEST]"),
+    "longcat-json": _envelope("<longcat_tool_call>$</longcat_tool_call>"),
+    "inkling": lambda name, arguments: _envelope(
+        f"<|message_model|>{name}<|content_invoke_tool_json|>$<|end_message|>", "args"
+    )(name, arguments),
     "narrated": _named("[Calling tool: @ with arguments: $]"),
     "bare": _envelope("$"),
     "improvised": _envelope("<tools>\n$\n</tools>"),
@@ -99,7 +113,20 @@ RAW_DIALECTS = {
         f'{M3}<tool_call>\n{M3}<invoke name="@">${M3}</invoke>\n{M3}</tool_call>',
         lambda key, value: f"{M3}<{key}>{value}{M3}</{key}>",
     ),
-    "minicpm": _pairs('<function name="@">$</function>', '<param name="{}">{}</param>'.format),
+    "minicpm": _pairs('<function name="@">$</function>', _minicpm_pair),
+    "longcat": _keys_and_values("<longcat_tool_call>@$</longcat_tool_call>", "longcat_arg_{}"),
+    "hy3": _keys_and_values(
+        "<tool_calls:os>\n<tool_call:os>@<tool_sep:os>\n$</tool_call:os>\n</tool_calls:os>",
+        "arg_{}:os",
+    ),
+    "horizon": _keys_and_values(
+        "<ifm|tool_calls><ifm|tool_call>@\n$</ifm|tool_call></ifm|tool_calls>", "ifm|arg_{}"
+    ),
+    "muse": _pairs(
+        "<|start|>assistant to=@<|message|><atem:function_calls>\n"
+        '<atem:invoke name="@">\n$</atem:invoke>\n</atem:function_calls><|eom|>',
+        '<atem:parameter name="{}">{}</atem:parameter>\n'.format,
+    ),
     "elements": _pairs("<@>\n$</@>", "<{0}>{1}</{0}>\n".format),
     "gemma": _gemma("<|tool_call>call:@{$}<tool_call|>", '<|"|>'),
     "function-gemma": _gemma("<start_function_call>call:@{$}<end_function_call>", "<escape>"),
@@ -136,7 +163,8 @@ def cut(text, tags, dice):
 
 def lose_a_tag(text, tags, dice):
     start, end = dice.choice(tags)
-    return text[:start] + text[end:].removeprefix("\n")
+    opens_a_value = re.search("<[^/]*arg_value", text[start:end])  # a line break is then its own
+    return text[:start] + text[end:].removeprefix("" if opens_a_value else "\n")
 
 
 def double_a_tag(text, tags, dice):

@@ -50,6 +50,8 @@ def canonical(value):
 def _is_the_prose(text, case):
     """Whether `text` is what should be left of the reply's text, beside its calls."""
     said, expect = case["reply"].get("content") or "", case["expect"]
+    if text == said and (expect["outcome"] == "clean" or "reask" in case):  # nothing was read in it
+        return True
     if "content" in expect:
         return text.split() == (expect["content"] or "").split()
     if expect["outcome"] == "either":  # a sibling may have been refused

@@ -149,10 +149,34 @@ def test_a_posture_adds_aliases_and_tool_repairs():
 
 
 @pytest.mark.parametrize(
-    "value", ["split on \\n or \\t here", "a\\nb\\nc" + "x" * (1 << 20)], ids=len
+    "value",
+    [
+        "split on \\n or \\t here",
+        "a\\nb\\nc" + "x" * (1 << 20),
+        r"Delete src\test\new",
+        r"See lib\new\notes.md",
+    ],
+    ids=len,
 )
 def test_task_leaves_mentioned_escapes_and_long_text(value):
     assert isinstance(run({"task": TEXT}, json.dumps({"task": value}), name="task"), Clean)
+
+
+@pytest.mark.parametrize(
+    ("sent", "seen", "kept"),
+    [
+        ('{"pattern": "(.*?)</parameter>"}', ["a", "<parameter>1</parameter>"], True),
+        ('{"pattern": "(.*?)</parameter>"}', ["a parameter", "</arg_value>"], False),
+        ('{"pattern": "(.*?)</parameter>", "most": "1"}', ["</parameter>"], False),
+        ('{"pattern": "a</parameter><parameter=most>1"}', ["</parameter>"], True),
+        ('{"pattern": "a]<]minimax[>["}', ["It writes ]<]minimax[>[ first."], True),
+    ],
+)
+def test_in_a_valid_call_a_tag_that_the_conversation_holds_is_data(sent, seen, kept):
+    properties = {"pattern": TEXT, "most": {"type": "integer"}}
+    tools = Toolset([{"name": "grep", "parameters": {"properties": properties}}])
+    assert isinstance(tools.repair("grep", sent, seen=seen), Clean) == kept
+    assert isinstance(tools.repair("grep", sent), Repaired)
 
 
 def test_yield_leaves_a_result_that_is_declared_a_string():

@@ -136,3 +136,12 @@ async def test_an_error_after_our_reasks_tells_the_sdk_not_to_try_again(start, b
     backend.will(calls("{}"))
     async with (await start("defaults: {on_failure: error}")).post() as response:
         assert (response.status, response.headers["x-should-retry"]) == (422, "false")
+
+
+async def test_models_that_share_their_tools_do_not_share_an_allowlist(start, backend):
+    rig = await start("defaults: {retries: 0}\nprofiles: {small: {tools: [set_timer]}}")
+    backend.will(BOTH)
+    for model in ("large", "small", "large", "small"):
+        got = await rig.ask(tools=[BASH, TIMER], model=model)
+        assert got.calls == [("bash", {})] * (model == "large") + SEVEN
+        assert len(backend.seen[-1].json["tools"]) == len(got.calls)

@@ -10,17 +10,21 @@ from tests.suite import SUITE, fault_in
 USER = {"role": "user", "content": "Go."}
 # A case with `request` fields is about the proxy's policy, which the library does not have.
 STRUCTURED = [case for case in SUITE if case["reply"].get("calls") and "request" not in case]
+NORMAL = ("stop", "tool_calls", None)
 
 
 @pytest.mark.parametrize("case", STRUCTURED, ids=lambda case: case["id"][:110])
 def test_library(case):
     (call,), tools = case["reply"]["calls"], Toolset(case["tools"])
-    ending = "length" if case["reply"]["finish"] == "length" else "stop"
+    ending, said = (
+        "stop" if case["reply"]["finish"] in NORMAL else "length",
+        case["reply"].get("content") or "",
+    )
     outcome = tools.repair(call["name"], call["arguments"], ending=ending)
     if isinstance(outcome, Unrepairable):
         assert not fault_in(case, outcome.coaching, [])
         return
-    assert not fault_in(case, "", [(c.name, json.loads(c.arguments)) for c in outcome.calls])
+    assert not fault_in(case, said, [(c.name, json.loads(c.arguments)) for c in outcome.calls])
     assert isinstance(outcome, Clean) == (case["expect"]["outcome"] == "clean")
     if isinstance(outcome, Clean):
         assert outcome.calls[0].arguments == call["arguments"]
@@ -63,6 +67,8 @@ async def test_every_protocol_gives_the_same_verdicts(start, backend, mode):
     for case in SUITE:
         if "deltas" in case["reply"] and mode != ("chat", True):
             continue
+        if case["reply"]["finish"] not in (*NORMAL, "length") and mode[0] != "chat":
+            continue
         if "request" in case and mode[0] == "ollama":  # it has no tool_choice
             continue
         if "parallel_tool_calls" in case.get("request", {}) and mode[0] == "messages":
@@ -71,6 +77,8 @@ async def test_every_protocol_gives_the_same_verdicts(start, backend, mode):
         history = [USER, *in_protocol(mode[0], case.get("history", ()))]
         got = await rig.ask(mode, case["tools"], history=history, **case.get("request", {}))
         finish = "tool_calls" if got.calls else "stop"
-        assert got.finish == ("length" if case["reply"]["finish"] == "length" else finish)
+        assert got.finish == (
+            finish if case["reply"]["finish"] in NORMAL else case["reply"]["finish"]
+        )
         faults.append(fault_in(case, got.text, got.calls))
     assert set(faults) == {None}

@@ -15,10 +15,11 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import shown
 from proxy.model.verdict import Verdict
 from proxy.server import offline
-from proxy.server.backend_state import listed_servers
+from proxy.server.backend_state import servers_of
 from proxy.server.offline import Offline, Server
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery, Listing
+from proxy.upstream.discovery import Discovery
+from proxy.upstream.listings import Listing, listings_in
 from proxy.wire import CHAT, rawjson
 from repair.internal import clip, listed, quoted
 
@@ -90,7 +91,8 @@ class Visit:
         check = "backend"
         try:
             status, body = await self.backends.fetch(self.profile, "/v1/models", CIMultiDict())
-            served = listed_servers(body)
+            listings = listings_in(body)
+            served = None if listings is None else servers_of(listings)
             yield self._on_the_list(status, served)
             if served is None:
                 return

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from repair.internal import MARK
 
+# The statuses with which a server rejects a request. A template that raises gives a 500.
+REJECTIONS = (400, 422, 500)
+
 
 class ApiError(Exception):
     def __init__(self, status: int, code: str, message: str) -> None:

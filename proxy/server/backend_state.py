@@ -3,11 +3,10 @@
 import asyncio
 import logging
 import time
-from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
+from cachetools import LRUCache, TTLCache
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -18,9 +17,8 @@ from proxy.turn.known import servers
 from proxy.turn.known.servers import UNKNOWN, Server
 from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
-from proxy.wire import rawjson
+from proxy.upstream.listings import Listing, listings_in
 
-T = TypeVar("T")
 log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
@@ -45,8 +43,9 @@ class BackendState:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self._known: dict[URL, _Backend] = {}
-        self._workarounds: OrderedDict[tuple[URL, str], tuple[float, Workarounds]] = OrderedDict()
-        self._replaced: OrderedDict[tuple[URL, str], str] = OrderedDict()
+        self._workarounds: TTLCache[tuple[URL, str], Workarounds]
+        self._workarounds = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
+        self._replaced: LRUCache[tuple[URL, str], str] = LRUCache(_MAX_ENTRIES)
         self._warned: set[tuple[URL, str]] = set()
 
     async def server(self, profile: Profile, model: str, headers: Mapping[str, str]) -> Server:
@@ -77,21 +76,17 @@ class BackendState:
             backend.by_model = {**backend.by_model, model: server}
 
     def workarounds(self, profile: Profile, model: str) -> Workarounds:
-        if not self._workarounds:
-            return _NO_WORKAROUNDS
-        until, workarounds = self._workarounds.get((profile.upstream, model), (0, _NO_WORKAROUNDS))
-        return workarounds if time.monotonic() < until else _NO_WORKAROUNDS
+        return self._workarounds.get((profile.upstream, model), _NO_WORKAROUNDS)
 
     def learn(self, profile: Profile, model: str, workarounds: Workarounds) -> None:
-        until = time.monotonic() + _WORKAROUND_SECONDS
-        _remember(self._workarounds, (profile.upstream, model), (until, workarounds))
+        self._workarounds[profile.upstream, model] = workarounds
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""
         return self._replaced.get((profile.upstream, response_id))
 
     def replace(self, profile: Profile, response_id: str, replacement: str) -> None:
-        _remember(self._replaced, (profile.upstream, response_id), replacement)
+        self._replaced[profile.upstream, response_id] = replacement
 
     def has_warned(self, profile: Profile, model: str) -> bool:
         return (profile.upstream, model) in self._warned or len(self._warned) >= _MAX_ENTRIES
@@ -121,7 +116,7 @@ class BackendState:
             backend.asking = None
         # At start we have no client's key to show, so only a list of models settles it then.
         backend.has_answered = for_a_client or status == 200
-        if listed := listed_servers(body):
+        if listed := servers_of(listings_in(body) or ()):
             usual = servers.usual_among(listed.values())
             if usual is not backend.usual:
                 log.info("%s is %s", shown(profile.upstream), usual.name)
@@ -129,17 +124,5 @@ class BackendState:
             backend.by_model, backend.usual = known if usual is UNKNOWN else {}, usual
 
 
-def _remember(table: OrderedDict[tuple[URL, str], T], key: tuple[URL, str], value: T) -> None:
-    table[key] = value
-    table.move_to_end(key)
-    if len(table) > _MAX_ENTRIES:
-        table.popitem(last=False)
-
-
-def listed_servers(body: bytes) -> dict[str, Server] | None:
-    """The server of each model in the answer to /v1/models. None if that is no list of models."""
-    try:
-        models = rawjson.loads(body)["data"] or ()
-        return {str(m["id"]): servers.by_owner(str(m.get("owned_by"))) for m in models}
-    except rawjson.UNREADABLE:
-        return None
+def servers_of(listings: Iterable[Listing]) -> dict[str, Server]:
+    return {listing.id: servers.by_owner(str(listing.owned_by)) for listing in listings}

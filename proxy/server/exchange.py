@@ -52,7 +52,8 @@ class Exchange:
                     return await self._observe(sent, headers)
                 if _streams(upstream):
                     return await self._stream(upstream, headers, sent.edits)
-                sent.body = await self._backends.read(upstream, self._profile)
+                body = await self._backends.read(upstream, self._profile)
+                sent.body = self._protocol.decoder.trimmed(body, sent.edits)
         as_sent = web.Response(status=upstream.status, headers=headers, body=sent.body)
         answer = await self._read(sent, sent.body) if self._plan.is_judged else None
         if answer is None or is_the_backends_own(self._context, answer):

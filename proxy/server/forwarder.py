@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from multidict import CIMultiDict
 
 from proxy.model.edits import BuildOn, Edit, Peek
-from proxy.model.errors import ApiError
+from proxy.model.errors import REJECTIONS, ApiError
 from proxy.model.reply import Answer, Reply
 from proxy.server import offload
 from proxy.server.backend_state import BackendState
@@ -28,7 +28,6 @@ from proxy.wire.decoder import error_in_body
 from repair.internal import Rule, clip
 
 log = logging.getLogger("toolmend")
-_REJECTIONS = (400, 422, 500)  # a template that raises gives a 500
 _DETOKENIZE_SECONDS = 5  # the reply is finished, and waits for it
 
 
@@ -144,7 +143,7 @@ class Forwarder:
         upstream = await self._backends.send(
             self._profile, "POST", target, headers, request.body, decompress=True
         )
-        if upstream.status not in _REJECTIONS:
+        if upstream.status not in REJECTIONS:
             return Sent(upstream, request.edits)
         async with upstream:
             return Sent(upstream, request.edits, await self._backends.read(upstream, self._profile))

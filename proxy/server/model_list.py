@@ -3,13 +3,14 @@
 import asyncio
 import logging
 
-import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
+from proxy.model.settings import shown
 from proxy.upstream.backends import Backends
+from proxy.upstream.listings import entries_in
 from proxy.wire import rawjson
 from repair.internal import Json
 
@@ -45,9 +46,12 @@ async def _models(
         async with asyncio.timeout(_LISTING_SECONDS):
             response = await backends.send(profile, "GET", target, headers, None, decompress=True)
             async with response:
-                listed = rawjson.loads(await backends.read(response, profile))["data"]
-        return [model for model in listed if isinstance(model["id"], str)]
+                entries = entries_in(await backends.read(response, profile))
     except ApiError as error:
         return error
-    except (TimeoutError, *rawjson.UNREADABLE) as error:
-        return backends.explain(aiohttp.ClientPayloadError(str(type(error))), profile)
+    except TimeoutError:
+        entries = None
+    if entries is None:
+        text = f"The backend at {shown(profile.upstream)} gave no list of models."
+        return ApiError(502, "upstream_broken", text)
+    return entries

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from proxy.model import rules
 from proxy.model.verdict import Doubt, Forbidden
 from repair import Unrepairable
-from repair.internal import MARK, MAX_CALLS, Rule, listed, quoted
+from repair.internal import MARK, MAX_CALLS, Rule, listed_names, quoted
 
 _MAX_COACHED = 8
 TOO_MANY_CALLS = Unrepairable(
@@ -58,7 +58,7 @@ def nothing_said(reasoning: str) -> Doubt:
 
 
 def names(tools: Iterable[str]) -> str:
-    return listed([quoted(name) for name in tools]) or "none"
+    return listed_names(list(tools)) or "none"
 
 
 def coaching_of(refusals: Iterable[Unrepairable], separator: str = "\n\n") -> str:

@@ -14,6 +14,7 @@ from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
 from proxy.upstream.backends import Backends
+from proxy.upstream.listings import Listing, listings_in
 from repair.internal import listed, quoted
 
 T = TypeVar("T")
@@ -23,21 +24,6 @@ _LOADING_SECONDS = 300
 
 class _Slot(Struct):
     n_ctx: int | None = None
-
-
-class Listing(Struct):
-    """An entry of /v1/models. Only `id` is standard, so the rest may be anything."""
-
-    id: str
-    max_model_len: object = None  # vLLM and SGLang
-    meta: object = None  # llama.cpp, as is the rest
-    owned_by: object = None
-    aliases: object = None
-    status: object = None  # only from a router, which has several models to choose from
-
-
-class _Listings(Struct):
-    data: list[Listing] | None  # null from an Ollama without models
 
 
 class _Props(Struct):
@@ -93,13 +79,10 @@ class Discovery:
         if status in (401, 403):
             advice = "Set api_key_env in the profile to the variable that holds its key."
             raise DiscoveryError(f"{self._backend} answered {status}. {advice}")
-        try:
-            return msgspec.json.decode(body, type=_Listings).data or []
-        except ValueError:
+        if (listings := listings_in(body)) is None:
             text = f"answered {status} at /v1/models, with no list of models"
-            raise DiscoveryError(
-                f"{self._backend} {text}. Is it ready, and is --upstream right?"
-            ) from None
+            raise DiscoveryError(f"{self._backend} {text}. Is it ready, and is --upstream right?")
+        return listings
 
     async def _ollama_context(self, model: str) -> int | None:
         if await self._ask(_Running, "/api/ps") is None:

@@ -45,6 +45,11 @@ class Decoder(ABC):
         self._template: Template | None = None
         self._like: Piece = Text("")  # the event that the template was made from
 
+    @staticmethod
+    def trimmed(body: bytes, ours: Sequence[Edit]) -> bytes:
+        """A plain body without the bulk that our edits brought, and that nobody reads."""
+        return body
+
     def whole(self, status: int, body: bytes) -> list[Event]:
         """Raises one of `rawjson.UNREADABLE` if the body is not this protocol's."""
         if status != 200:

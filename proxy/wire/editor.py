@@ -27,6 +27,7 @@ _PEEK_KEYS = {
     "token ids": "return_token_ids",
     "messages": "enable_response_messages",
 }
+_VLLMS_USUAL_EDIT = (edits.Peek("token ids"),)
 _AUTO = ToolChoice()
 
 
@@ -69,6 +70,10 @@ class Editor(ABC):
 
     def edit(self, wanted: Sequence[Edit], mends: Sequence[Edit] = ()) -> tuple[bytes, list[int]]:
         """The body with all these edits, and the places in `mends` of those that changed it."""
+        if not mends and tuple(wanted) == _VLLMS_USUAL_EDIT:
+            # Worth making without a parse. Of a key that stands twice, vLLM takes the last.
+            start = memoryview(self.body)[: self.body.rindex(b"}")]
+            return b"".join((start, b',"return_token_ids":true}')), []
         fields = original = rawjson.members(self.body)
         for edit in wanted:
             fields = self._edited(fields, edit)

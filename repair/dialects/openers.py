@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple, get_args
 
 import regex
@@ -20,6 +20,7 @@ Grammar = Literal[
     "thought", "json", "tagged", "elements", "keywords", "envelope", "python", "other"
 ]
 
+_GRAMMARS = get_args(Grammar)
 _LONGEST_TAG = 256
 _CALL_NUMBER = re.compile(r":\d+\Z")
 _WORD = re.compile(r"[\w.:\\\-]{1,256}+")
@@ -75,6 +76,12 @@ class Found(NamedTuple):
     onward: int
 
 
+@lru_cache(maxsize=4)
+def _group_names(pattern: regex.Pattern[str]) -> list[str]:
+    """In the order of `groups()`, which is far quicker than `groupdict()`."""
+    return sorted(pattern.groupindex, key=pattern.groupindex.__getitem__)
+
+
 class Openers:
     def __init__(self, markup: Markup, tools: Mapping[str, Tool]) -> None:
         self.markup, self.tools = markup, tools
@@ -101,10 +108,16 @@ class Openers:
         return None
 
     def at(self, text: str, start: int, *, partial: bool = False) -> Opener | Undecided | None:
+        if start == len(text) and not partial:
+            return None
         by_tag = self.markup.named_by_tag.match(text, start, partial=partial)
         if by_tag and by_tag.partial:
             return Undecided(start)
-        if by_tag and by_tag["name"] in self.tools:
+        if (
+            by_tag
+            and by_tag["name"] in self.tools
+            and not self.markup.enclosure.search(text, start, by_tag.end("name") + 1)
+        ):
             return self._opener(by_tag, tags=(by_tag["name"],))
         found = self.markup.opener.match(text, start, partial=partial)
         if found is None:
@@ -146,9 +159,10 @@ class Openers:
         return names.resolve(unescaped(name), self.tools) is not None
 
     def _opener(self, found: regex.Match[str], tags: tuple[str, ...]) -> Opener:
-        groups = {group: text for group, text in found.groupdict().items() if text is not None}
+        pairs = zip(_group_names(found.re), found.groups(), strict=True)
+        groups = {group: text for group, text in pairs if text is not None}
         name = groups.get("name", "")
-        body: Grammar = next(each for each in get_args(Grammar) if each in groups)
+        body: Grammar = next(each for each in _GRAMMARS if each in groups)
         return Opener(
             start=found.start(),
             call_start=found.start("thought" if body == "thought" else "call"),

@@ -38,7 +38,7 @@ _IMPROVISED = rf"(?:<(?P<tag>{_TAG_NAME})>|<\?[^<>\n]{{0,64}}>)"
 _ELEMENT = rf"(?P<namespace>{re.escape(tokens.MINIMAX_NAMESPACE)})?<(?P<key>{_TAG_NAME})>"
 _INNER_FENCE = rf"(?:(?P<inner_fence>```)\w{{0,16}}+{_GAP})?"
 _FENCE = r"(?:(?P<fence>`{3,8}+|~{3,8}+)[\w\-]{0,16}+\s{1,32}+)?"
-_STRAY = rf"(?!{_ENCLOSURE}){tokens.STRAY_PATTERN}"
+_OPENS_NOTHING = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\|)"
 _OBJECT = r"\{\s{0,64}+"
 _FIRST_MEMBER = (
     rf"[\"']?(?P<key>{NAME})[\"']?\s{{0,8}}:\s{{0,64}}+"
@@ -101,7 +101,8 @@ class Markup:
         wrapper = self._by_row(row.wrappers for row in self.rows)
         head = self._by_row(row.heads for row in self.rows)
         bare_head = self._by_row(row.bare_heads for row in self.rows)
-        lead = rf"(?>(?P<wrapper>{wrapper})|{_STRAY}|(?!{_ENCLOSURE}){_IMPROVISED}){_GAP}"
+        token = rf"{_OPENS_NOTHING}(?:{tokens.STRAY_PATTERN}|{_IMPROVISED})"
+        lead = rf"(?>(?P<wrapper>{wrapper})|{token}){_GAP}"
         named = rf"(?:(?P<head>{head})|{bare_head}|(?P<name>{NAME}))"
         body = (
             r"(?<=/>)(?P<tagged>)"  # a call without arguments: <invoke name="now"/>
@@ -127,8 +128,13 @@ class Markup:
     def named_by_tag(self) -> regex.Pattern[str]:
         """The opener of `<tool_name>arguments</tool_name>`."""
         body = rf"(?P<json>\{{)|(?P<elements>{_ELEMENT})"
-        call = rf"(?P<call>(?!{_ENCLOSURE})<(?P<name>{NAME})>{_GAP}(?:{body}))"
-        return regex.compile(rf"{_FENCE}(?:{_STRAY}{_GAP}){{0,6}}+{call}")
+        call = rf"(?P<call><(?P<name>{NAME})>{_GAP}(?:{body}))"
+        return regex.compile(rf"{_FENCE}(?:{tokens.STRAY_PATTERN}{_GAP}){{0,6}}+{call}")
+
+    @cached_property
+    def enclosure(self) -> re.Pattern[str]:
+        """A tag of a quotation or a thought, which is never a part of a call."""
+        return re.compile(_ENCLOSURE)
 
     @cached_property
     def element(self) -> re.Pattern[str]:

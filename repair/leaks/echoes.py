@@ -46,7 +46,7 @@ class Echoes:
 
     def holds(self, text: str) -> bool:
         """Whether a result holds `text`, whatever its white space, quotes and escapes."""
-        words = {word.encode() for word in _PLAIN_WORD.findall(text, 0, _HEAD) if word}
+        words = [word.encode() for word in _PLAIN_WORD.findall(text, 0, _HEAD) if word]
         if self._request and not _are_close(words, self._request):
             return False
         results = self.history.results
@@ -60,15 +60,15 @@ class Echoes:
         return self._skeletons[result]
 
 
-def _are_close(words: set[bytes], text: bytes) -> bool:
-    """Whether all the `words` stand within reach of the longest."""
-    longest, *others = sorted(words, key=len, reverse=True) or [b""]
-    at = text.find(longest)
+def _are_close(words: list[bytes], text: bytes) -> bool:
+    """Whether all the `words` stand within reach of a rare one. The first are any call's."""
+    rare = max(words[len(words) // 2 :], key=len, default=b"")
+    at = text.find(rare)
     while at >= 0:
         start, end = max(at - _REACH, 0), at + 2 * _REACH
-        if all(text.find(word, start, end) >= 0 for word in others):
+        if all(text.find(word, start, end) >= 0 for word in reversed(words)):
             return True
-        at = text.find(longest, at + _REACH)
+        at = text.find(rare, at + _REACH)
     return False
 
 

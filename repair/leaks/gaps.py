@@ -5,13 +5,11 @@ import re
 from repair import tokens
 
 _END = tokens.THOUGHT_END_PATTERN
-# Muse, Inkling and gpt-oss end a thought as they end any message, and go on with the next.
 _MESSAGE_START = r"<\|(?:message|content_\w{1,32})\|>|<\|channel>"
-_MESSAGE_END = r"<\|(?:eom|end|end_message)\|>(?=<\|)"
 _THOUGHT_TAG = re.compile(
-    # Inline code is passed over if it has no tag, or ends with one: `build`, `<think>a</think>`
-    rf"(?=[`<\[◁])(?:`[^`\n<\[◁]*+`|`(?:(?!{_END})[^`\n]){{0,128}}+{_END}`"
-    rf"|(?P<end>{_END}|(?P<message_end>{_MESSAGE_END}))"
+    # Inline code is passed over if it has no tag, or is tags: `build`, `<think>a</think>`
+    rf"(?=[`<\[◁])(?:`[^`\n<\[◁]*+`|`(?=[<\[◁])(?:(?!{_END})[^`\n]){{0,128}}+{_END}`"
+    rf"|(?P<end>{_END}|(?P<message_end>{tokens.MESSAGE_END_PATTERN}))"
     rf"|(?P<message>{_MESSAGE_START})|(?P<opener>{tokens.THOUGHT_PATTERN}))"
 )
 _RESULT = re.compile(rf"(?<!`){tokens.RESULT_PATTERN}|^Observation:", re.MULTILINE)
@@ -26,6 +24,8 @@ def thought_end(text: str, start: int, end: int) -> re.Match[str] | None:
     """
     is_in_another = False
     for tag in _THOUGHT_TAG.finditer(text, start, end):
+        if tag["message_end"] and not text.startswith("<|", tag.end()):
+            continue  # no message follows, so it ends the turn
         if tag["end"] and not is_in_another:
             return tag
         if tag["end"]:

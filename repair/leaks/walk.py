@@ -99,7 +99,7 @@ class OpenerWalk:
         return None
 
     def stop_releasing_early(self) -> None:
-        """The text is held from here on, so an early answer would release nothing."""
+        """Nothing more goes out before the end, so an early answer would gain nothing."""
         self._early_releases = _MAX_EARLY_RELEASES
 
     def pass_over(self, segment: Segment) -> None:

@@ -61,4 +61,5 @@ def calls_that_end(
 def _walk_of(text: str, toolset: Toolset, posture: Posture) -> OpenerWalk:
     walk = OpenerWalk(Openers(markup(), toolset.by_name), posture)
     walk.add(text)
+    walk.stop_releasing_early()
     return walk

@@ -42,8 +42,9 @@ MARKUP = Rewrites("markup")
 
 def suspected(text: str) -> bool:
     """A quick look at raw JSON: if false, this step has nothing to do. Go escapes `<`."""
-    hints = ("tool_call", '"|', "minimax", *markup().parameter_words)
-    return ("<" in text or "\\u003" in text) and any(hint in text for hint in hints)
+    if "<" not in text and "\\u003" not in text:
+        return False
+    return any(hint in text for hint in ("tool_call", '"|', "minimax", *markup().parameter_words))
 
 
 def remove(draft: Draft) -> Draft:

@@ -33,9 +33,9 @@ class References:
         uri = _join(self._index.bases[id(schema)], address)
         if fragment and not fragment.startswith("/"):
             return self._index.by_uri.get(f"{uri}#{fragment}")
-        found = _follow(self._index.by_uri.get(uri), fragment)
+        found = follow_pointer(self._index.by_uri.get(uri), fragment)
         # Generators that give subschemas an `$id` often go on pointing into the root.
-        return _follow(self._root, fragment) if found is None and not address else found
+        return follow_pointer(self._root, fragment) if found is None and not address else found
 
     @cached_property
     def _index(self) -> _Index:
@@ -70,7 +70,7 @@ def _join(base: str, address: str) -> str:
         return address
 
 
-def _follow(value: Json, pointer: str) -> Json:
+def follow_pointer(value: Json, pointer: str) -> Json:
     for token in unquote(pointer).split("/")[1:]:
         if isinstance(value, dict):
             value = value.get(token.replace("~1", "/").replace("~0", "~"))

@@ -272,3 +272,28 @@ cases:
   - {tool: tree, arguments: '{"root": {"nodeId": "1", "children": "[{\"node_id\": \"2\"}]"}, "pair": ["1", "true"]}', want: {root: {node_id: 1, children: [{node_id: 2}]}, pair: [1, true]}}
   - {tool: odd, arguments: '{"remote": 1, "regex": "ab", "negated": 1, "one": "a@b.c", "old": 1, "loop": 1}', is: clean}
   - {tool: odd, arguments: '{"old": 0}', is: refused}
+
+  # Parameters of any format that leaked into a value
+  - {arguments: '{"content": "a</｜DSML｜parameter>\n<｜DSML｜parameter name=\"path\" string=\"true\">p"}', want: {content: a, path: p}}
+  - {arguments: '{"content": "a</arg_value>\n<arg_key>path</arg_key>\n<arg_value>p"}', want: {content: a, path: p}}
+  - {arguments: '{"content": "a<|close|>argument<|sep|><|open|>argument key=\"path\" type=\"string\"<|sep|>p"}', want: {content: a, path: p}}
+  - {arguments: '{"content": "a</atem:parameter><atem:parameter name=\"path\">p"}', want: {content: a, path: p}}
+  - {arguments: '{"content": "a</paramter><parameter name=\"path\">p"}', want: {content: a, path: p}}
+  - {arguments: '{"content": "a</｜DSML｜parameter>"}', want: {content: a}}
+  - {arguments: '{"content": "a\nb\n<parameter=path>\np"}', is: refused}
+  - {arguments: '{"content": "a\n<parameter name=\"path\">p"}', is: clean}
+  - {arguments: '{"content": "grep <parameter=path> log"}', is: clean}
+  - {arguments: '{"content": "a\n<｜DSML｜parameter name=\"other\">p"}', is: clean}
+  - {arguments: '{"content": "a\n<｜DSML｜parameter name=\"path\">p</｜DSML｜parameter>\nis the form."}', is: clean}
+
+  # Quotes that were left in one value, and taken from its twin
+  - {arguments: '{"\"path\"": "a", "content": "\"b\""}', is: refused}
+  - {arguments: '{"Path": "a", "content": "\"b\""}', want: {path: a, content: '"b"'}}
+  - {arguments: '{"\"path\"": "a", "content": "\"b\" or \"c\""}', want: {path: a, content: '"b" or "c"'}}
+
+  # Two readings
+  - {tool: run, arguments: "{'argv': ['a' 'b']}", is: refused}
+  - {tool: run, arguments: '{"argv": ["a" "b"]}', want: {argv: [a, b]}}
+  - {arguments: '{"content": """"a" b""""}', is: refused}
+  - {arguments: '{"content": "a"，"path"："p"}', is: refused}
+  - {arguments: '{"content": "a"; "path" = "p"}', is: refused}

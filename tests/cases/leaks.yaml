@@ -128,3 +128,36 @@ cases:
   - {is: text, text: '{"name": "run", "parameters": {"type": "object", "properties": {}}}'}
   - {is: text, text: '{"name": "run", "description": "Runs", "parameters": {}}'}
   - {is: text, text: "import functools\nif a < b[0]: f"}
+
+  # Newer formats
+  - {tool: run, want: {}, text: '<｜DSML｜tool_calls><｜DSML｜invoke name="run"/></｜DSML｜tool_calls>'}
+  - {tool: run, want: [{}, *five], text: "<｜DSML｜invoke name=\"run\" />\n<｜DSML｜invoke name=\"run\"><｜DSML｜parameter name=\"timeout\">5</｜DSML｜parameter></｜DSML｜invoke>"}
+  - {tool: run, want: *five, text: "<ifm|tool_call>run\n<ifm|arg_key>timeout</ifm|arg_key>\n<ifm|arg_type>integer</ifm|arg_type>\n<ifm|arg_value>5</ifm|arg_value></ifm|tool_call>"}
+  - {tool: run, want: *five, text: '<ifm|tool_calls><ifm|tool_call>{"name": "run", "arguments": {"timeout": 5}}</ifm|tool_call></ifm|tool_calls>'}
+  - {tool: run, want: *five, text: '<|message_model|><|content_invoke_tool_json|>{"name":"run","args":{"timeout":5}}<|end_message|>'}
+
+  # CDATA is MiniCPM's own, and elsewhere has two readings
+  - {want: {content: "a </param> &lt; b\n"}, text: "<function name=\"write\"><param name=\"content\"><![CDATA[a </param> &lt; b\n]]></param></function>"}
+  - {is: refused, text: '<function name="write"><param name="content"><![CDATA[a]]]]><![CDATA[>]]></param></function>'}
+  - {is: refused, text: '<function name="write"><param name="content"><![CDATA[a</param></function>'}
+  - {is: refused, text: '<function name="write"><param name="content">a &amp;&amp; b</param></function>'}
+  - {is: refused, text: '<invoke name="write"><parameter name="content"><![CDATA[a]]></parameter></invoke>'}
+  - {want: {content: "<a><![CDATA[x]]></a>"}, text: '<invoke name="write"><parameter name="content"><a><![CDATA[x]]></a></parameter></invoke>'}
+
+  # Layout, and white space that is the value's
+  - {want: {path: a.py, content: x}, text: "<write>\n  <path>\n    a.py\n  </path>\n  <content>x</content>\n</write>"}
+  - {want: {path: a.py, content: "x\r\ny"}, text: "<function=write>\r\n<parameter=path>\r\na.py\r\n</parameter>\r\n<parameter=content>\r\nx\r\ny\r\n</parameter>\r\n</function>"}
+  - {tool: run, want: *five, text: "<function=run>\n  <parameter=timeout>\n    5\n  </parameter>\n</function>"}
+  - {is: refused, text: "<function=write>\n  <parameter=content>\n    x = 1\n  </parameter>\n</function>"}
+  - {want: {content: "    x = 1"}, text: "<function=write>\n  <parameter=content>\n    x = 1\n</parameter>\n</function>"}
+  - {want: {path: " a", content: "x"}, text: '<invoke name="write"><parameter name="path"> a</parameter><parameter name="content">x</parameter></invoke>'}
+  - {want: {content: "22\n"}, text: "<function=write><parameter=content>22\n</parameter></function>"}
+  - {want: {path: a, content: "22\n"}, text: "<function=write>\n<parameter=path>a</parameter>\n<parameter=content>22\n</parameter>\n</function>"}
+  - {want: {path: a, content: "22"}, text: "<function=write>\n<parameter=path>\na\n</parameter>\n<parameter=content>22\n</parameter>\n</function>"}
+  - {is: refused, text: "<invoke name=\"write\">\n<parameter name=\"content\">a\n<parameter name=\"path\">p</parameter>\n</invoke>"}
+  - {want: {path: p, content: a}, text: "<invoke name=\"write\">\n<parameter name=\"path\">p\n<parameter name=\"content\">a</parameter>\n</invoke>"}
+
+  # Python's control characters that a pattern means as they stand
+  - {is: refused, text: '<|python_tag|>[write(content="sed -E s/(a)/\1/")]'}
+  - {is: refused, text: "<|python_tag|>[write(content='grep \\bword\\b')]"}
+  - {want: {content: "\e[0m"}, text: '<|python_tag|>[write(content="\033[0m")]'}

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from proxy.model import rules
 from proxy.model.edits import Edit, Unstreamed
+from proxy.model.errors import REJECTIONS
 from proxy.model.events import Finish
 from proxy.model.reply import Answer
 from proxy.model.verdict import Reask, Verdict
@@ -22,7 +23,6 @@ from repair.internal import MARK
 T = TypeVar("T")
 # It yields the edits for each request, and is sent the answer, or None if none came.
 Asking: TypeAlias = Generator[Sequence[Edit], Answer | None, T]
-_REJECTIONS = (400, 422, 500)  # a template that raises gives a 500
 
 
 class Retried(Struct, frozen=True):
@@ -144,7 +144,7 @@ def _is_swallowed(verdict: Verdict) -> bool:
 
 def _is_rejection(answer: Answer | None) -> bool:
     error = answer.error if answer else None
-    return error is not None and error.status in _REJECTIONS and not is_parser_error(error)
+    return error is not None and error.status in REJECTIONS and not is_parser_error(error)
 
 
 def _can_be_judged(answer: Answer | None) -> bool:

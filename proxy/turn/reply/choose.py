@@ -15,12 +15,13 @@ They stand, unless the raw text shows one of these:
 A reply with no call at all is in `silence`.
 """
 
+import dataclasses
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.verdict import Doubt
@@ -92,7 +93,7 @@ def _unread(context: TurnContext, tools: tuple[str, ...], least_calls: int) -> D
     return wording.unread(tools, least_calls) if may_ask else None
 
 
-@dataclass
+@dataclasses.dataclass
 class _Comparison:
     """The reported calls beside the raw text."""
 
@@ -139,7 +140,7 @@ class _Comparison:
             return call
         name = call.call.full_name if arguments.refusal else written.name
         return Candidate(
-            call.call, written.ending, replace(written, name=name, arguments=arguments)
+            call.call, written.ending, dataclasses.replace(written, name=name, arguments=arguments)
         )
 
     def _better_arguments(self, number: int, written: Leak) -> Document | None:
@@ -221,4 +222,6 @@ class _Comparison:
 
 def _merged(ours: Document, values: dict[str, Json], theirs: Document) -> Document:
     """Our arguments, with these `values` of theirs."""
-    return replace(ours, values=[ours.values[0] | values], sources=ours.sources | theirs.sources)
+    return dataclasses.replace(
+        ours, values=[ours.values[0] | values], sources=ours.sources | theirs.sources
+    )

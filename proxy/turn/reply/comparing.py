@@ -13,7 +13,7 @@ _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "off", "0"), False)
 _NO_WORDS = re.compile(
     r"<[^<>\n]{1,80}>|\[/?[A-Z_]+\]|\b[A-Z]+_[A-Z_]+\b|(?<=\w):\d+(?=<)"  # tags, and Kimi's ids
-    r"|\\+(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrtbf])|&#?\w{1,8};"
+    r"|\\+(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrtbf])|&#?\w{1,8};|(?<=[=\[ ])r(?=['\"])"
 )
 _WORD = re.compile(r"[a-z0-9]+")
 # A server writes these in its own way, or not at all.
@@ -61,12 +61,14 @@ def has_other_words(written: str, parsed: str) -> bool:
     return not set(words) <= given | joined
 
 
-def may_come_from(parsed: str, written: str) -> bool:
-    """Whether each word that the server gave is somewhere in the model's text."""
-    words = {word for word in _words(parsed) if not word.isdigit()}
-    return words - _LITERALS - _ENVELOPE_WORDS <= set(_WORD.findall(_folded(written))).union(
-        _words(written)
-    )
+def words_given(parsed: str) -> set[str]:
+    """Those words of a server's call that must have come from the model's text."""
+    return {word for word in _words(parsed) if not word.isdigit()} - _LITERALS - _ENVELOPE_WORDS
+
+
+def words_written(written: str) -> set[str]:
+    """With those in tags, which a parser may have taken for a value."""
+    return {*_words(written), *_WORD.findall(_folded(written))}
 
 
 def from_the_first(names: Collection[str], written: str) -> str:

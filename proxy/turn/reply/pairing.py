@@ -1,8 +1,10 @@
 """Which text each reported call was made of. Calls are paired by content, never by their count."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, cached_property
+from itertools import product
+
+from msgspec import Struct
 
 from proxy.model.calls import ToolCall
 from proxy.turn.reply import comparing
@@ -10,8 +12,7 @@ from repair import Ending, Toolset
 from repair.internal import Document, Json, Leak, Rule, read_any, resolve, strict_object
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(Struct, frozen=True, dict=True):
     """A call to check. `call` is how it came, and `leak`, if any, has the arguments to use.
 
     A `fault` is a reason to refuse it that its arguments do not show.
@@ -34,6 +35,10 @@ class Candidate:
     def arguments(self) -> Document:
         return self.leak.arguments if self.leak else read_any(self.call.arguments or "{}")
 
+    @cached_property
+    def as_json(self) -> dict[str, Json] | None:
+        return strict_object(self.call.arguments)
+
     def is_valid(self, toolset: Toolset) -> bool:
         return toolset.is_valid(self.call.full_name, self.call.arguments)
 
@@ -41,7 +46,7 @@ class Candidate:
         values = values_of(written.arguments)
         if values is None or not _is_one_tool(self, written, toolset):
             return False
-        if values == strict_object(self.call.arguments):  # most calls, and far cheaper
+        if values == self.as_json:  # most calls, and far cheaper
             return True
         return comparing.agree(values, values_of(self.arguments))
 
@@ -59,27 +64,35 @@ def sources_of(
 
     Equal calls are paired first. One text that cannot be read may hold several calls.
     """
-    tests: tuple[Callable[[Candidate, Leak, Toolset], bool], ...]
-    tests = Candidate.says_the_same, _may_come_from
+    if len(reported) == len(written) and all(
+        call.says_the_same(text, toolset) for call, text in zip(reported, written, strict=True)
+    ):
+        return {number: number for number in range(len(reported))}
+    given, in_the_text = cache(comparing.words_given), cache(comparing.words_written)
+    is_valid = cache(lambda number: reported[number].is_valid(toolset))
+
+    def is_equal(number: int, text: Leak) -> bool:
+        return reported[number].says_the_same(text, toolset)
+
+    def has_its_words(number: int, text: Leak) -> bool:
+        call, refusal = reported[number], text.arguments.refusal
+        is_named = _is_one_tool(call, text, toolset) or (refusal and call.call.name in text.text)
+        if not is_named and is_valid(number):  # Ollama may put a name on another call's arguments
+            return False
+        # After an abort, what we took for the end token was the last word.
+        is_cut = refusal is not None and refusal.fault.reason == "cut-off"
+        return len(given(call.text) - in_the_text(text.text)) <= is_cut
+
     sources: dict[int, int] = {}
-    for fits in tests:
-        for number, call in enumerate(reported):
-            if number not in sources:
-                taken = {at for at in sources.values() if not written[at].arguments.refusal}
-                free = sorted(set(range(len(written))) - taken, key=[*sources.values()].count)
-                found = (at for at in free if fits(call, written[at], toolset))
-                if (at := next(found, None)) is not None:
-                    sources[number] = at
+    free = list(range(len(written)))
+    for fits, number in product((is_equal, has_its_words), range(len(reported))):
+        found = (at for at in free if number not in sources and fits(number, written[at]))
+        if (at := next(found, None)) is not None:
+            sources[number] = at
+            free.remove(at)
+            if written[at].arguments.refusal:
+                free.append(at)
     return sources
-
-
-def _may_come_from(call: Candidate, written: Leak, toolset: Toolset) -> bool:
-    is_named = _is_one_tool(call, written, toolset) or (
-        written.arguments.refusal and call.call.name in written.text
-    )
-    # Ollama may put one call's name on another's arguments.
-    may_be_its = is_named or not call.is_valid(toolset)
-    return bool(may_be_its) and comparing.may_come_from(call.text, written.text)
 
 
 def _is_one_tool(call: Candidate, written: Leak, toolset: Toolset) -> bool:

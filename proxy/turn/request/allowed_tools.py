@@ -1,9 +1,10 @@
 """A request's tools, compiled once for all the requests that repeat them."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
+from cachetools import LRUCache
 from msgspec import Raw
 
 from proxy.model.calls import AllowedTools, DeclaredTool
@@ -60,41 +61,33 @@ def _function(tool: DeclaredTool, client: Client) -> dict[str, Json]:
 
 
 class AllowedToolsCache:
-    """A cache, by the text of the tools and by `circumstances`: all else that an offer rests on."""
+    """By the text of the tools, and by `circumstances`: all else that the result rests on."""
 
     def __init__(self) -> None:
-        self._cache: OrderedDict[tuple[bytes, Hashable], AllowedTools] = OrderedDict()
-        self._bytes = 0
+        self._cache: LRUCache[tuple[bytes, Hashable], _Entry] = LRUCache(_MAX_BYTES, _room_for)
         self._lock = threading.Lock()
-        self._latest: tuple[Raw, Hashable, AllowedTools] | None = None
+        self._latest: _Entry | None = None
 
     def get(
         self, text: Raw, circumstances: Hashable, build: Callable[[], AllowedTools]
     ) -> AllowedTools:
-        latest = self._latest
+        entry = self._latest
         # Comparing the text is far cheaper than hashing it.
-        if latest and latest[0] == text and latest[1] == circumstances:
-            return latest[2]
-        allowed = self._cached((bytes(text), circumstances), build)
-        self._latest = text.copy(), circumstances, allowed
-        return allowed
+        if not (entry and entry.text == text and entry.circumstances == circumstances):
+            key = bytes(text), circumstances
+            with self._lock:
+                entry = self._cache.get(key)
+            entry = entry or _Entry(Raw(key[0]), circumstances, build())
+            with self._lock:
+                self._cache[key] = self._latest = entry
+        return entry.allowed
 
-    def _cached(
-        self, key: tuple[bytes, Hashable], build: Callable[[], AllowedTools]
-    ) -> AllowedTools:
-        with self._lock:
-            if key in self._cache:
-                self._cache.move_to_end(key)
-                return self._cache[key]
-        allowed = build()
-        with self._lock:
-            self._bytes += 0 if key in self._cache else len(key[0])
-            self._cache[key] = allowed
-            while self._is_over_its_bounds():
-                (text, _), _ = self._cache.popitem(last=False)
-                self._bytes -= len(text)
-        return allowed
 
-    def _is_over_its_bounds(self) -> bool:
-        entries = len(self._cache)
-        return entries > _MAX_ENTRIES or (self._bytes > _MAX_BYTES and entries > 1)
+class _Entry(NamedTuple):
+    text: Raw
+    circumstances: Hashable
+    allowed: AllowedTools
+
+
+def _room_for(entry: _Entry) -> int:
+    return min(max(len(entry.text), _MAX_BYTES // _MAX_ENTRIES), _MAX_BYTES)

@@ -15,7 +15,7 @@ from repair import Toolset
 from repair.internal import Json, Rule
 
 SchemaChange = Callable[[Json], Json]
-# Each offer's schemas after a change, for as long as the offer is cached.
+# A toolset's schemas after a change, for as long as the toolset is cached.
 _changed: WeakKeyDictionary[Toolset, dict[SchemaChange, Schemas]] = WeakKeyDictionary()
 
 

@@ -1,11 +1,8 @@
 """Other ways to offer a tool's schema to a server. Calls are still checked against the original."""
 
 from collections.abc import Callable, Iterator
-from urllib.parse import unquote
 
-from repair.internal import Json, Path
-
-Node = dict[str, Json]
+from repair.internal import Json, Node, Path, follow_pointer
 
 _MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -143,13 +140,5 @@ def _without_definitions(node: Node) -> Node:
 
 
 def _target(root: Node, ref: Json) -> Json:
-    if not isinstance(ref, str) or not (ref == "#" or ref.startswith("#/")):
-        return None
-    target: Json = root
-    for token in unquote(ref).split("/")[1:]:
-        if isinstance(target, list):
-            target = {str(index): item for index, item in enumerate(target)}
-        if not isinstance(target, dict):
-            return None
-        target = target.get(token.replace("~1", "/").replace("~0", "~"))
-    return target
+    is_local = isinstance(ref, str) and (ref == "#" or ref.startswith("#/"))
+    return follow_pointer(root, ref) if is_local else None

@@ -19,7 +19,7 @@ from proxy.model.events import (
 )
 from proxy.wire import rawjson
 from proxy.wire.chat.finish_reasons import finish_of
-from proxy.wire.chat.token_ids import TokenIds
+from proxy.wire.chat.token_ids import TokenIds, without_prompt_ids
 from proxy.wire.decoder import Decoder, Piece, tokens_in
 from repair.internal import Json, Path
 
@@ -35,6 +35,10 @@ class ChatDecoder(Decoder):
         self._hides_logprobs = Peek("logprobs") in ours
         if Peek("token ids") in ours:
             self._sift = self._ids.sift
+
+    @staticmethod
+    def trimmed(body: bytes, ours: Sequence[Edit]) -> bytes:
+        return without_prompt_ids(body) if Peek("token ids") in ours else body
 
     def _body(self, document: Json, body: bytes) -> Iterator[Event]:
         if fingerprint := document.get("system_fingerprint"):

@@ -111,14 +111,13 @@ class Openers:
         if start == len(text) and not partial:
             return None
         by_tag = self.markup.named_by_tag.match(text, start, partial=partial)
-        if by_tag and by_tag.partial:
-            return Undecided(start)
-        if (
-            by_tag
-            and by_tag["name"] in self.tools
-            and not self.markup.enclosure.search(text, start, by_tag.end("name") + 1)
-        ):
-            return self._opener(by_tag, tags=(by_tag["name"],))
+        if by_tag and (by_tag.partial or by_tag["name"] in self.tools):
+            # A tool may be called `think`, and that tag still opens a thought.
+            head_end = by_tag.end() if by_tag.partial else by_tag.end("name") + 1
+            if not self.markup.enclosure.search(text, start, head_end):
+                return (
+                    Undecided(start) if by_tag.partial else self._opener(by_tag, (by_tag["name"],))
+                )
         found = self.markup.opener.match(text, start, partial=partial)
         if found is None:
             return None

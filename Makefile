@@ -53,10 +53,10 @@ fuzz: .venv/.dev
 # Needs npm, and 2 GB for the agents.
 test-agents:
 	$(PYTHON) -m venv .venv-agents
-	.venv-agents/bin/pip install --quiet -e '.[dev]' langchain langchain-openai 'pydantic-ai-slim[openai]'
+	.venv-agents/bin/pip install --quiet -e '.[dev]' -r tests/optional/requirements.txt
 	cd tests/optional && npm install --silent --no-package-lock
 	tests/optional/isolated.sh .venv-agents/bin/pytest -q \
-		tests/optional/test_frameworks.py tests/optional/test_agents.py $(ARGS)
+		$(addprefix tests/optional/test_,frameworks.py no_worse.py agents.py) $(ARGS)
 
 # Needs nginx on PATH.
 test-nginx: .venv/.dev

@@ -6,7 +6,7 @@ version: 1
 defaults:
   repair: true          # false: relay this model's traffic untouched
   retries: 2            # re-asks for a call that cannot be repaired
-  on_failure: auto      # after the last one: auto | tool | message | error | pass
+  on_failure: auto      # after the last one: auto | tool | call | message | error | pass
   client: auto          # or a name from docs/clients.md
   unknown_keys: auto    # auto | reject | allow | drop
   rescue: true          # turn calls that leaked as text into real ones

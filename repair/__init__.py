@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Submodules are internal.
 """
 
-from repair.leaks.rescue import Rescued, rescue
+from repair.leaks.rescue import Rescued, Rescuer, rescue
 from repair.outcome import Call, Clean, Ending, Hint, Outcome, Repaired, Unrepairable
 from repair.posture import Posture, ToolRepair
 from repair.toolset import Toolset
@@ -17,6 +17,7 @@ __all__ = [
     "Posture",
     "Repaired",
     "Rescued",
+    "Rescuer",
     "ToolRepair",
     "Toolset",
     "Unrepairable",

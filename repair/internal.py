@@ -1,12 +1,14 @@
 """What the proxy needs beyond the public API. It imports no other submodule."""
 
 from repair.coaching import MARK, clip, listed, listed_names, quoted
+from repair.definitions import function_in
 from repair.leaks.echoes import Echoes, History
 from repair.leaks.findings import Findings, Leak
 from repair.leaks.scanner import Scanner
-from repair.leaks.whole_text import RawCalls, calls_that_end, raw_calls
+from repair.leaks.whole_text import RawCalls, bare_arguments, calls_that_end, raw_calls
 from repair.names import resolve
 from repair.narrowing import faulty_schema
+from repair.outcome import NAMES_A_CUT
 from repair.posture import FieldRepair, UnknownKeys
 from repair.reading.document import Document, read_any
 from repair.registry import RULES, Rule, Table

@@ -1,21 +1,34 @@
 """What the cascade returns."""
 
+import re
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 from repair.registry import Rule
 from repair.values import Path
 
 # How the output ended: the model stopped by itself, hit a token limit, or nobody knows.
 Ending: TypeAlias = Literal["stop", "length", "unknown"]
-_ENDINGS = get_args(Ending)
+_STOPS = ("stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence")
+_CUTS = ("incomplete", "content_filter", "abort", "error", "refusal", "failed", "cancelled")
+_ENDINGS: dict[str | None, Ending] = {
+    **dict.fromkeys((*_STOPS, "completed"), "stop"),
+    **dict.fromkeys(_CUTS, "length"),
+    **dict.fromkeys((None, "", "unknown", "eos", "eos_token", "pause_turn", "other"), "unknown"),
+}
+# length, model_length, max_tokens, truncated, repetition_truncation
+NAMES_A_CUT = re.compile(r"length|max_?\w*token|context_window|trunc|repetit", re.IGNORECASE)
 # An undeclared key, and the absent property that it most likely stood for.
 Stray: TypeAlias = tuple[str, str]
 
 
-def check_ending(ending: Ending) -> None:
-    if ending not in _ENDINGS:
-        raise ValueError(f"ending: {ending!r} is not one of {', '.join(_ENDINGS)}")
+def ending_of(reason: str | None) -> Ending:
+    """`reason` is an `Ending`, or a server's finish reason."""
+    if ending := _ENDINGS.get(reason):
+        return ending
+    if NAMES_A_CUT.search(str(reason)):
+        return "length"
+    raise ValueError(f"ending: {reason!r} is no known finish reason; give stop, length or unknown")
 
 
 @dataclass(slots=True)

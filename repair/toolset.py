@@ -1,10 +1,11 @@
 """The library's entry point."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from repair.cascade import cascade
-from repair.outcome import Ending, Outcome, check_ending
+from repair.definitions import function_in
+from repair.outcome import Outcome, ending_of
 from repair.posture import Posture
 from repair.schema.limits import OverLimit
 from repair.schema.tool import Tool
@@ -16,21 +17,19 @@ _DEFAULT = Posture()
 class Toolset:
     """The tools of a request. Build it once and reuse it: it keeps the compiled schemas.
 
-    `tools` are OpenAI definitions, nested (Chat Completions) or flat (Responses). Entries of
-    another `type` are skipped.
+    `tools` are definitions of OpenAI's (nested or flat), Anthropic's or MCP's, as dicts or as the
+    SDKs' own objects. Entries of another `type` are skipped.
     """
 
-    def __init__(self, tools: Iterable[Mapping[str, Any]]) -> None:
+    def __init__(self, tools: Iterable[Any]) -> None:
         self.by_name: dict[str, Tool] = {}
         for index, tool in enumerate(tools):
-            if not isinstance(tool, Mapping):
-                raise ValueError(f"tools[{index}] is not an object")
-            if tool.get("type", "function") != "function":
-                continue
-            function = tool.get("function", tool)
-            if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
-                raise ValueError(f"tools[{index}] has no function name")
-            self.by_name[function["name"]] = Tool(dict(function))
+            try:
+                function = function_in(tool)
+            except ValueError as error:
+                raise ValueError(f"tools[{index}] {error}") from None
+            if function:
+                self.by_name[function["name"]] = Tool(function)
 
     def repair(
         self,
@@ -38,7 +37,7 @@ class Toolset:
         arguments: Any,
         *,
         posture: Posture = _DEFAULT,
-        ending: Ending = "stop",
+        ending: str | None = "stop",
         seen: Iterable[str] = (),
     ) -> Outcome:
         """Judge one call. `arguments` is the raw text, or an object if the server sent one.
@@ -46,8 +45,8 @@ class Toolset:
         `seen` are the user's messages and the tools' results. A tag that they hold too stays in a
         valid call. They are read only for a call that has such a tag.
         """
-        check_ending(ending)
-        return cascade(self.by_name, name, arguments, posture, ending, seen)
+        texts = [seen] if isinstance(seen, str) else seen
+        return cascade(self.by_name, name, arguments, posture, ending_of(ending), texts)
 
     def is_valid(self, name: str, arguments: str) -> bool:
         """Whether a call fits its schema as it stands. No rule runs."""

@@ -171,3 +171,92 @@ async def test_an_undeclared_key_passes_where_the_client_ignores_it(
 async def test_words_are_not_made_into_an_error_call(rig, backend):
     backend.will(says("Done."))
     assert await message(rig, "opencode") == {"role": "assistant", "content": "Done."}
+
+
+async def test_the_error_takes_the_place_of_the_arguments(start, backend, mode):
+    backend.will(calls('{"minutes": 0}', '{"minutes": 7}'))
+    got = await (await start("defaults: {on_failure: call, retries: 0}")).ask(mode)
+    assert got.calls == [("set_timer", {"toolmend_error": got.text}), *SEVEN]
+
+
+@pytest.mark.parametrize(
+    ("required", "schema", "strict", "carries"),
+    [
+        (["n"], {"type": "integer"}, True, True),
+        (["n"], {"type": "array"}, False, True),
+        (["n"], {"type": "array"}, True, False),
+        ([], {"type": "integer"}, False, False),
+        (["n"], {"type": "integer", "default": 0}, False, False),
+        (["n"], {"type": "integer", "nullable": True}, False, False),
+        (["n"], {"type": ["integer", "null"]}, True, False),
+    ],
+)
+async def test_but_only_if_the_tool_cannot_run_without_one(
+    start, backend, required, schema, strict, carries
+):
+    purge = tool("purge", {"properties": {"n": schema}, "required": required}, strict=strict)
+    backend.will(calls('{"n": ', name="purge"))
+    rig = await start("defaults: {on_failure: call, retries: 0}")
+    assert names(await message(rig, tools=[purge])) == ["purge"] * carries
+
+
+async def test_and_never_for_a_tool_that_is_ruled_out(start, backend):
+    other = tool("other", {})
+    named = {"type": "function", "function": {"name": "other"}}
+    backend.will(GOOD)
+    rig = await start("defaults: {retries: 0}")
+    assert names(await message(rig, tools=[TIMER, other], tool_choice=named)) == []
+
+
+@pytest.mark.parametrize(
+    ("earlier", "carries"),
+    [
+        ([{"toolmend_error": "No."}] * 2, True),
+        ([{"toolmend_error": "No."}] * 3, False),
+        ([{"label": "toolmend_error"}] * 3, True),
+    ],
+)
+async def test_it_too_stops_after_three_in_a_row(start, backend, earlier, carries):
+    history = [USER]
+    for arguments in earlier:
+        made = {"id": "a", "function": {"name": "set_timer", "arguments": json.dumps(arguments)}}
+        history += [{"role": "assistant", "tool_calls": [made]}, {"role": "tool", "content": "No."}]
+    backend.will(BAD)
+    rig = await start("defaults: {on_failure: call, retries: 0}")
+    assert names(await message(rig, messages=history)) == ["set_timer"] * carries
+
+
+@pytest.mark.parametrize(
+    ("headers", "made"),
+    [
+        ({"User-Agent": "Agents/Python 0.28.0"}, ["set_timer"]),
+        ({"User-Agent": "pydantic-ai/2.82.0"}, ["toolmend_error"]),
+        ({"X-Stainless-Helper-Method": "runTools"}, ["toolmend_error"]),
+        ({"X-Stainless-Helper-Method": "stream"}, []),
+    ],
+)
+async def test_a_framework_is_known_by_its_headers(rig, backend, headers, made):
+    backend.will(BAD)
+    async with rig.post(headers) as response:
+        assert names((await response.json())["choices"][0]["message"]) == made
+
+
+@pytest.mark.parametrize(
+    ("about", "value"), [("The final answer to the problem", 42), ("It", "42")]
+)
+async def test_only_smolagents_final_answer_takes_any_value(rig, backend, about, value):
+    answer = {"type": "string", "description": about}
+    backend.will(calls('{"answer": 42}', name="final_answer"))
+    got = await rig.ask(tools=[tool("final_answer", {"properties": {"answer": answer}})])
+    assert got.calls == [("final_answer", {"answer": value})]
+
+
+@pytest.mark.parametrize(("setting", "lines"), [("auto", 1), ("message", 0)])
+async def test_the_log_names_the_line_that_would_help_once(start, backend, caplog, setting, lines):
+    rig = await start(f"defaults: {{on_failure: {setting}, retries: 0}}")
+    backend.will(BAD)
+    await message(rig, "opencode")
+    assert "on_failure" not in caplog.text
+    await message(rig)
+    await message(rig)
+    assert caplog.text.count("`on_failure: call`") == lines

@@ -47,6 +47,13 @@ async def test_check_shows_the_outcome_each_rule_and_a_diff():
     )
 
 
+@pytest.mark.parametrize("key", ["input_schema", "inputSchema"])
+async def test_check_reads_anthropics_and_mcps_definitions(key):
+    Path("other.json").write_text(json.dumps([{"name": "t", key: {"required": ["n"]}}]))
+    result = await run("check", "--tools", "other.json", "--arguments", "{}")
+    assert (result.exit_code, "missing-required" in result.output) == (1, True)
+
+
 async def test_check_fails_on_a_refusal_and_prints_no_escape_sequence():
     result = await run("check", "--tools", "tools.json", "--arguments", "\x1b[2J", color=True)
     assert result.exit_code == 1

@@ -68,7 +68,7 @@ def test_each_refusal_has_a_true_example(rule):
 def test_the_library_examples(capsys):
     page, names = (ROOT / "docs/library.md").read_text("utf-8"), {}
     examples = re.findall(r"```python\n(.*?)```\s+```text\n(.*?)```", page, re.S)
-    assert len(examples) == 2
+    assert len(examples) == 4
     for code, output in examples:
         exec(code, names)
         assert capsys.readouterr().out == output

@@ -103,7 +103,7 @@ async def test_a_quoted_call_runs_only_if_it_is_then_made(
 async def test_the_calls_beside_a_quoted_one_stay(peeking, backend, again):
     raw = QUOTED["raw"] + "\n" + "<function=beep></function>\n" * 2
     backend.will(making("set_timer", "beep", "beep", raw=raw), again)
-    assert (await peeking.ask(tools=[TIMER, BEEP])).calls[-2:] == [BEEPS, BEEPS]
+    assert (await peeking.ask(tools=[TIMER, BEEP])).calls[:2] == [BEEPS, BEEPS]
 
 
 async def test_an_echo_that_comes_again_leaves_a_word_of_why(peeking, backend):

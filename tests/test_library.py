@@ -4,7 +4,10 @@ import asyncio
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
+import ollama
+import openai
 import pytest
 from jsonschema import Draft202012Validator
 
@@ -31,7 +34,7 @@ def text_of(outcome):
 def test_the_public_names_stay():
     assert sorted(repair.__all__) == [
         *("Call", "Clean", "Ending", "Hint", "Outcome", "Posture", "Repaired", "Rescued"),
-        *("ToolRepair", "Toolset", "Unrepairable", "rescue"),
+        *("Rescuer", "ToolRepair", "Toolset", "Unrepairable", "rescue"),
     ]
 
 
@@ -211,3 +214,64 @@ def test_coaching_and_hints_stay_short():
     numbers = {"a": {"type": "array", "items": WHOLE}}
     assert len(run(numbers, json.dumps({"a": ["x" * 500] * 500})).coaching) < 1500
     assert len(run(numbers, json.dumps({"a": ["1"] * 500})).hints) == 32
+
+
+NEEDS_N = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        {"name": "t", "input_schema": NEEDS_N},
+        {"type": "custom", "name": "t", "input_schema": NEEDS_N},
+        {"name": "t", "inputSchema": NEEDS_N},
+        ollama.Tool(function={"name": "t", "parameters": NEEDS_N}),
+        openai.types.responses.FunctionTool(type="function", name="t", parameters=NEEDS_N),
+        SimpleNamespace(name="t", params_json_schema=NEEDS_N),
+    ],
+)
+def test_every_form_of_a_definition_is_read(definition):
+    tools = Toolset([definition])
+    assert tools.repair("t", "{}").reason == "missing-required"
+    assert tools.repair("t", '{"n": "1"}').calls[0].arguments == '{"n":1}'
+
+
+def test_an_object_whose_schema_is_hidden_is_no_tool():
+    with pytest.raises(ValueError, match=r"tools\[0\] is not"):
+        Toolset([SimpleNamespace(name="t")])
+
+
+@pytest.mark.parametrize(
+    ("ending", "runs"),
+    [
+        ("tool_calls", True),
+        ("end_turn", True),
+        (None, True),
+        ("max_tokens", False),
+        ("abort", False),
+    ],
+)
+def test_a_finish_reason_is_an_ending(ending, runs):
+    outcome = Toolset([tool("t", NEEDS_N)]).repair("t", '{"n": 1}', ending=ending)
+    assert hasattr(outcome, "calls") == runs
+
+
+def test_rescue_takes_one_result_as_a_string_and_no_text():
+    tools, text = (
+        Toolset([tool("t", NEEDS_N)]),
+        '<tool_call>{"name": "t", "arguments": {"n": 1}}</tool_call>',
+    )
+    assert repair.rescue(text, tools).outcomes
+    assert not repair.rescue(text, tools, results=f"It says: {text}").outcomes
+    assert repair.rescue(None, tools) == repair.Rescued("", (), ())
+
+
+def test_a_rescuer_shows_prose_at_once_and_holds_the_call():
+    rescuer = repair.Rescuer(Toolset([tool("t", NEEDS_N)]))
+    shown = [
+        rescuer.feed(piece) for piece in ("Now.", None, "\n<function=t>", '{"n": 1}</function>')
+    ]
+    assert "".join(shown).strip() == shown[0] == "Now."
+    assert [each.calls for each in rescuer.finish("stop").outcomes] == [
+        (repair.Call("t", '{"n":1}'),)
+    ]

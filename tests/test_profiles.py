@@ -68,7 +68,7 @@ def test_exact_beats_glob_and_longer_beats_shorter():
             "defaults:\n  disable:\n  - trailing_comma",
             "p:3: disable: unknown rule id 'trailing_comma'; did you mean 'trailing-comma'?",
         ),
-        ("defaults:\n  on_failure: x", "use one of auto, tool, message, error, pass"),
+        ("defaults:\n  on_failure: x", "use one of auto, tool, call, message, error, pass"),
         ("defaults:\n  client: codx", "p:2: client: unknown value 'codx'; did you mean 'codex'?"),
         ('\ndefaults: {tools: ["\\U0011FFFF"]}', "p:2: a \\U escape is beyond Unicode"),
         ('defaults: {tools: ["\\UFFFFFFFF"]}', "p:1: a \\U escape is beyond Unicode"),

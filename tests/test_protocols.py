@@ -16,7 +16,8 @@ PATCH = {"type": "custom", "name": "apply_patch"}
 PATCH_TEXT = '*** Begin Patch\n+x = "\\d"\n*** End Patch'
 
 
-async def test_a_cut_that_only_usage_shows_is_seen_in_a_stream_that_asks_for_none(rig, backend):
+async def test_a_cut_that_only_usage_shows_is_seen_in_a_stream_that_asks_for_none(start, backend):
+    rig = await start("defaults: {retries: 0}")
     backend.will(calls(GOOD, tokens=50))
     for limit, delivered in ((50, False), (51, True)):
         async with rig.post(stream=True, max_tokens=limit) as response:

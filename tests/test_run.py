@@ -15,6 +15,7 @@ import psutil
 import pytest
 from yarl import URL
 
+from proxy.cli import run_profiles
 from proxy.cli.agents import AGENTS
 from proxy.cli.agents.launch import Session
 from proxy.cli.options import BadInput
@@ -116,13 +117,62 @@ async def test_every_request_goes_to_the_profiles_model_without_the_users_key(
     Path("profiles.yaml").write_text(
         f"profiles: {{m: {{upstream: '{other.url}', model: org/big}}}}"
     )
-    process = await launch("ask('claude-haiku-4-5', 'sk-real')", http_proxy=web_proxy.url)
+    process = await launch(
+        "ask('claude-haiku-4-5', 'sk-real')", http_proxy=web_proxy.url, TOOLMEND_UPSTREAM=""
+    )
     status, _, lines = await finish(process)
 
     assert (status, backend.seen, web_proxy.seen) == (0, [], [])
     assert other.seen[-1].json["model"] == "org/big"
     assert "sk-real" not in other.seen[-1].headers["Authorization"]
-    assert "--context" in lines[0]
+    assert lines[0] == f"toolmend: using {Path('profiles.yaml').absolute()}"
+    assert "--context" in lines[1]
+
+
+@pytest.mark.parametrize("flags", [(), ("--profiles", "profiles.yaml")], ids=["found", "named"])
+async def test_only_a_named_file_overrules_the_upstream_flag(launch, backend, new_backend, flags):
+    other = await new_backend()
+    other.own.clear()
+    for each in (backend, other):
+        each.will(routes(VLLM, says("Hi")))
+    Path("profiles.yaml").write_text(
+        f"profiles: {{m: {{upstream: '{other.url}', api_key_env: SECRET}}}}"
+    )
+    status, _, lines = await finish(await launch("ask()", *flags, SECRET="hush"))
+    used, unused = (other, backend) if flags else (backend, other)
+    assert (status, unused.seen) == (0, [])
+    assert ("hush" in used.seen[-1].headers["Authorization"]) == bool(flags)
+    assert any("--profiles" in line for line in lines) != bool(flags)
+
+
+def found_profile():
+    file, notes = run_profiles.load(None, None, "m", lambda profile: profile)
+    return file.current.defaults, notes
+
+
+def test_a_found_file_may_not_name_a_backend_beyond_loopback():
+    Path("profiles.yaml").write_text("defaults: {upstream: 'https://llm.invalid'}")
+    with pytest.raises(BadInput, match=r"llm\.invalid.* add --profiles profiles\.yaml"):
+        found_profile()
+    own = Path(os.environ["XDG_CONFIG_HOME"], "toolmend")
+    own.mkdir(parents=True)
+    Path("profiles.yaml").rename(own / "profiles.yaml")
+    assert found_profile()[0].upstream.host == "llm.invalid"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["shop:\n  target: dev\n", "profiles:\n  dev: {region: north}\n", "- a\n- b\n", "{{ x }}"],
+)
+def test_another_programs_file_is_passed_over(text):
+    Path("profiles.yaml").write_text(text)
+    assert "is not used" in found_profile()[1][0]
+
+
+def test_a_mistake_in_a_found_file_of_ours_is_not_passed_over():
+    Path("profiles.yaml").write_text("defaults:\n  tools: [read]\n  retires: 1\n")
+    with pytest.raises(BadInput, match="retries"):
+        found_profile()
 
 
 @pytest.mark.parametrize(("client", "made"), [("auto", ["toolmend_error"]), ("unknown", [])])

@@ -35,7 +35,7 @@ RECORDED = {
 def play(path, fields, pieces):
     """What goes out after each piece, and last what goes out at the end."""
     inspector, profiles = Inspector(Telemetry(Settings())), Profiles(Profile(retries=0))
-    plan = inspector.inspect(protocol_at(path), json.dumps(fields).encode(), "", profiles)
+    plan = inspector.inspect(protocol_at(path), json.dumps(fields).encode(), {}, profiles)
     rewriter = Rewriter(plan.protocol, plan.context)
     out = [rewriter.feed(piece if isinstance(piece, bytes) else piece.encode()) for piece in pieces]
     rest, encoder = rewriter.end(), rewriter.encoder

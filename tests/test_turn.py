@@ -28,7 +28,7 @@ async def test_a_reask_lands_as_one_response(rig, backend, mode):
 
 async def test_the_forms_are_tool_results_and_then_a_note(rig, backend):
     backend.will(calls('{"minutes": 1}', '{"minutes": 2*3}'), BAD, GOOD)
-    assert (await rig.ask()).calls == SEVEN
+    assert (await rig.ask()).calls == [("set_timer", {"minutes": 1}), *SEVEN]
     user, turn, sibling, result = backend.seen[1].json["messages"]
     assert [c["function"]["arguments"] for c in turn["tool_calls"]] == ['{"minutes": 1}', "{}"]
     assert [c["id"] for c in turn["tool_calls"]] == [
@@ -88,10 +88,10 @@ async def test_on_failure_pass(start, backend, mode):
         await rig.ask(mode)
 
 
-async def test_length_refuses_only_the_last_call_and_is_not_reasked(rig, backend, mode):
+async def test_length_refuses_only_the_last_call(rig, backend, mode):
     backend.will(calls('{"minutes": 7}', '{"minutes": 1}', finish="length"))
     got = await rig.ask(mode)
-    assert (got.calls, got.finish, len(backend.seen)) == (SEVEN, "length", 1)
+    assert (got.calls, got.finish, len(backend.seen)) == (SEVEN, "length", 2)
 
 
 async def test_usage_at_the_limit_is_a_cut(rig, backend, chat_mode):

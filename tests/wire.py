@@ -25,9 +25,8 @@ def sse(event, named=False):
 
 
 def _calls(reply):
-    return [
-        (f"call_{i}", c["name"], c["arguments"]) for i, c in enumerate(reply.get("calls") or ())
-    ]
+    made = enumerate(reply.get("calls") or ())
+    return [(c.get("id", f"call_{i}"), c["name"], c["arguments"]) for i, c in made]
 
 
 def _text(arguments):

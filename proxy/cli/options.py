@@ -1,7 +1,7 @@
 """Options and errors that several commands share."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,9 +77,12 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def load_profiles(
-    path: Path | None, upstream: URL | None = None, adapt: Adapt | None = None
+    path: Path | None,
+    upstream: URL | None = None,
+    adapt: Adapt | None = None,
+    places: Sequence[Path] = (),
 ) -> ProfileFile:
     try:
-        return ProfileFile(path, upstream, adapt)
+        return ProfileFile(path, upstream, adapt, places)
     except ProfileError as error:
         raise BadInput(str(error)) from None

@@ -14,14 +14,14 @@ import click
 from rich.console import Console
 from yarl import URL
 
-from proxy.cli import display, options
+from proxy.cli import display, options, run_profiles
 from proxy.cli.agents import AGENTS, Agent
 from proxy.cli.agents.launch import NO_KEY, Session
 from proxy.cli.handover import hand_over
 from proxy.cli.options import setting
 from proxy.config.environment import default_store, kill_switch
 from proxy.config.profile_file import ProfileFile
-from proxy.model.profile import Profile, Profiles
+from proxy.model.profile import Profile
 from proxy.model.settings import MIB, Settings
 from proxy.server import process
 from proxy.server.app import serving
@@ -97,8 +97,10 @@ def run(
     flags or the profiles.
     """
     order = Order(AGENTS[agent], model, context, arguments)
-    file = options.load_profiles(profiles, upstream, functools.partial(_pinned, order))
+    file, notes = run_profiles.load(profiles, upstream, model, functools.partial(_pinned, order))
     _require(order.agent)
+    for note in notes:
+        _say(note)
     settings = Settings(
         ca_file=ca_file, store=store, drain_timeout=_DRAIN_SECONDS, relay_only=bool(kill_switch())
     )
@@ -113,17 +115,13 @@ def run(
     raise SystemExit(status)
 
 
-def _pinned(order: Order, profiles: Profiles) -> Profiles:
-    """One profile for every request, since sub-agents ask for models that the backend lacks."""
-    profile = profiles.for_model(order.model)
-    return Profiles(
-        replace(
-            profile,
-            model=profile.model or order.model,
-            client=order.agent.name if profile.client == "auto" else profile.client,
-            # A profile's key replaces the agent's, which may be the user's key for its vendor.
-            api_key=profile.api_key or NO_KEY,
-        )
+def _pinned(order: Order, profile: Profile) -> Profile:
+    return replace(
+        profile,
+        model=profile.model or order.model,
+        client=order.agent.name if profile.client == "auto" else profile.client,
+        # A profile's key replaces the agent's, which may be the user's key for its vendor.
+        api_key=profile.api_key or NO_KEY,
     )
 
 

@@ -9,9 +9,8 @@ import json5
 from proxy.cli.options import BadInput
 from proxy.wire import CHAT, OLLAMA, PROTOCOLS, RESPONSES, rawjson
 from proxy.wire.editor import Editor
-from proxy.wire.messages.editor import as_function
 from proxy.wire.protocol import Protocol
-from repair.internal import Json
+from repair.internal import Json, function_in
 
 _HTTP_HEAD = re.compile(r"\A(?:HTTP/\d.*?\r?\n\r?\n)+", re.DOTALL)
 _EVENTS = re.compile(r"data:|event:|:")
@@ -44,12 +43,22 @@ def document(text: str, name: str) -> Json:
 
 def request_fields(value: Json, name: str) -> dict[str, Json]:
     """A request, from one, or from a list of tools or a single tool in any protocol's form."""
+    if isinstance(value, dict) and "jsonrpc" in value:  # an MCP server's answer to tools/list
+        value = value.get("result")
     fields = value if isinstance(value, dict) and "tools" in value else {"tools": value}
     tools = fields["tools"] if isinstance(fields["tools"], list) else [fields["tools"]]
     if not all(isinstance(tool, dict) for tool in tools):
         raise BadInput(f"{name} must hold a request, a list of tools, or one tool")
-    tools = [as_function(t) if "input_schema" in t else t for t in tools]
-    return {**fields, "tools": tools}
+    return {**fields, "tools": list(map(_flat, tools))}
+
+
+def _flat(tool: dict[str, Json]) -> dict[str, Json]:
+    """What is no function, such as a namespace, stays as it is."""
+    try:
+        function = function_in(tool)
+    except ValueError:
+        return tool
+    return function | {"type": "function"} if function else tool
 
 
 def response(text: str, name: str) -> tuple[Protocol, bool, bytes]:

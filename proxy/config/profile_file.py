@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from yarl import URL
@@ -13,21 +13,30 @@ from proxy.model.profile import Profiles
 
 log = logging.getLogger("toolmend")
 _POLL_SECONDS = 0.2
-Adapt = Callable[[Profiles], Profiles]
+Adapt = Callable[[Profiles, Path | None], Profiles]
+NEARBY = Path("profiles.yaml")
+
+
+def usual_places() -> list[Path]:
+    return [NEARBY, xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"]
 
 
 class ProfileFile:
     """`current` is always a whole, valid set of profiles.
 
-    `upstream` overrides their default, and each version of the file goes through `adapt`.
+    `upstream` overrides their default, and each version of the file goes through `adapt`. If none
+    is `given`, it is looked for in `places`, or in the usual ones.
     """
 
     def __init__(
-        self, given: Path | None, upstream: URL | None, adapt: Adapt | None = None
+        self,
+        given: Path | None,
+        upstream: URL | None,
+        adapt: Adapt | None = None,
+        places: Sequence[Path] = (),
     ) -> None:
         self._upstream, self._adapt = upstream, adapt
-        usual = [Path("profiles.yaml"), xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"]
-        self._places = [given] if given else usual
+        self._places = [given] if given else places or usual_places()
         self._loaded = self._state()
         self.path = given or (self._loaded[0] if self._loaded else None)
         self.current = self._load(self.path)
@@ -63,4 +72,4 @@ class ProfileFile:
         except OSError as error:
             raise ProfileError(f"{path}: cannot be read: {error.strerror}") from None
         profiles = parse(data, str(path), self._upstream)
-        return self._adapt(profiles) if self._adapt else profiles
+        return self._adapt(profiles, path) if self._adapt else profiles

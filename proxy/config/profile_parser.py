@@ -56,6 +56,13 @@ def parse(data: bytes, filename: str, upstream: URL | None = None) -> Profiles:
     raise ProfileError(f"{filename}:{line}: {message}")
 
 
+def is_of_another_program(data: bytes) -> bool:
+    """Whether a file that `parse` rejects lacks our sections, or any of our keys below them."""
+    text = data.replace(b"\0", b"").decode("ascii", "ignore")
+    keys = set(re.findall(r"(\w+)\s*:", text))
+    return keys.isdisjoint(("defaults", "profiles")) or keys.isdisjoint(_KEYS)
+
+
 def _unreadable(data: bytes, error: yaml.reader.ReaderError) -> tuple[int, str]:
     if error.encoding != "unicode":
         return data.count(b"\n", 0, error.position) + 1, "save this file as UTF-8"

@@ -33,6 +33,8 @@ class AllowedTools(Struct, frozen=True):
     tools: Mapping[str, DeclaredTool]
     withheld: frozenset[str] = frozenset()
     has_references: bool = False  # some schema may have a `$ref`
+    client: str = "unknown"  # the client whose schemas these are
+    digest: bytes = b""  # of the definitions
 
 
 class ToolCall(Struct, frozen=True):

@@ -45,6 +45,8 @@ class Replay(Struct, frozen=True):
 
     text: str
     results: tuple[tuple[ToolCall, str], ...]
+    reasoning: str
+    thought_fields: dict[str, Json]
 
 
 class Note(Struct, frozen=True):
@@ -78,7 +80,7 @@ class ToolsAsText(Struct, frozen=True):
 
     instructions: str
     write_call: Callable[[ToolCall], str]
-    around_result: tuple[str, str]
+    result_tag: str
 
 
 Edit: TypeAlias = (

@@ -6,6 +6,7 @@ from repair.internal import MARK
 
 # The statuses with which a server rejects a request. A template that raises gives a 500.
 REJECTIONS = (400, 422, 500)
+BUSY = (429, 503)
 
 
 class ApiError(Exception):

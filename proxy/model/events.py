@@ -126,6 +126,16 @@ class Stored(Struct, frozen=True):
     id: str
 
 
+class ThoughtFields(Struct, frozen=True):
+    """What the protocol's editor needs, beside its text, to put the reasoning into a history."""
+
+    fields: dict[str, Json]
+
+
+class AlreadySettled(Struct, frozen=True):
+    """Another toolmend has asked again for this reply, or given up on it."""
+
+
 class Garbled(Struct, frozen=True):
     """Some bytes were not UTF-8."""
 
@@ -165,6 +175,8 @@ Event: TypeAlias = (
     | Usage
     | Signature
     | Stored
+    | ThoughtFields
+    | AlreadySettled
     | Garbled
     | Junk
     | Failed

@@ -13,7 +13,8 @@ from repair import Posture
 
 _USUAL_NAME_CHARS = 256
 DEFAULT_URL = URL(DEFAULT_UPSTREAM)
-OnFailure = Literal["auto", "tool", "message", "error", "pass"]
+LastResort = Literal["tool", "call", "message", "error", "pass"]
+OnFailure = Literal["auto", LastResort]
 PeekSetting = Literal["auto", "always", "never"]
 
 

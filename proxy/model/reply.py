@@ -5,7 +5,7 @@ from msgspec import Struct
 from proxy.model.calls import ToolCall
 from proxy.model.errors import BackendError
 from proxy.model.events import Finish, Usage
-from repair.internal import Rule, Scanner
+from repair.internal import Json, Rule, Scanner
 
 
 class Reply(Struct, frozen=True):
@@ -42,6 +42,8 @@ class Answer(Struct, frozen=True):
     garbled: bool = False
     fingerprint: str = ""
     stored_as: str = ""
+    is_settled: bool = False  # by another toolmend
+    thought_fields: dict[str, Json] | None = None
     size: int = 0  # bytes that wait for a verdict
 
     @property

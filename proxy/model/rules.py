@@ -72,8 +72,8 @@ CUSTOM_CALL = _REPAIRS.declare(
 )
 ERROR_CALL = _FIXES.declare(
     "error-call",
-    "sent the coaching as a call to toolmend_error",
-    "It is the last resort of `on_failure: tool`.",
+    "sent the coaching in a call that cannot run",
+    "It is the last resort of `on_failure: tool` and `on_failure: call`.",
 )
 SWALLOWED = _REFUSALS.declare(
     "swallowed",

@@ -7,6 +7,7 @@ from msgspec import Struct
 from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Usage
+from proxy.model.profile import LastResort
 from proxy.model.reply import Reply
 from repair import Clean, Ending, Outcome, Repaired, Unrepairable
 from repair.internal import Json, Rule
@@ -125,6 +126,7 @@ class Settled(Struct, frozen=True):
     outcome: TurnOutcome
     first: tuple[Verdict, ...] = ()
     reasks: tuple[Reask, ...] = ()
+    last_resort: LastResort | None = None
 
     @property
     def rules(self) -> list[Rule]:

@@ -102,10 +102,9 @@ class Proxy:
         self, http: web.BaseRequest, protocol: Protocol, profiles: Profiles
     ) -> web.StreamResponse:
         body = await read_body(http, self.settings.max_body)
-        user_agent = http.headers.get("User-Agent", "")
         plan = await offload.run(
             len(body.plain) // offload.SKIM_DISCOUNT,
-            lambda: self._inspector.inspect(protocol, body.plain, user_agent, profiles),
+            lambda: self._inspector.inspect(protocol, body.plain, http.headers, profiles),
         )
         if isinstance(plan, Relay):
             return await self._relay_read(http, plan, body)
@@ -133,7 +132,6 @@ class Proxy:
         if relay.body is body.plain:
             return await self._relay(http, relay.profile, headers, body.sent)
         headers.popall("Content-Encoding", None)
-        headers.popall("Content-Length", None)
         return await self._relay(http, relay.profile, headers, relay.body)
 
     async def _relay(

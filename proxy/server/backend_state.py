@@ -5,11 +5,13 @@ import logging
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from cachetools import LRUCache, TTLCache
 from multidict import CIMultiDict
 from yarl import URL
 
+from proxy.model.calls import AllowedTools
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
@@ -23,6 +25,7 @@ log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
 _FRESH_SECONDS = 60
+_Topic = Literal["cut prompt", "run ends"]
 _WORKAROUND_SECONDS = 3600  # a model may be replaced under its name
 _MAX_ENTRIES = 4096  # in each table
 _NO_WORKAROUNDS = Workarounds()
@@ -43,10 +46,10 @@ class BackendState:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self._known: dict[URL, _Backend] = {}
-        self._workarounds: TTLCache[tuple[URL, str], Workarounds]
+        self._workarounds: TTLCache[tuple[URL, str, bytes | None], Workarounds]
         self._workarounds = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
         self._replaced: LRUCache[tuple[URL, str], str] = LRUCache(_MAX_ENTRIES)
-        self._warned: set[tuple[URL, str]] = set()
+        self._warned: set[tuple[URL, str, _Topic]] = set()
 
     async def server(self, profile: Profile, model: str, headers: Mapping[str, str]) -> Server:
         """Only a backend's first request waits, briefly, and only if we could not ask at start."""
@@ -75,11 +78,18 @@ class BackendState:
         if len(backend.by_model) < _MAX_ENTRIES:
             backend.by_model = {**backend.by_model, model: server}
 
-    def workarounds(self, profile: Profile, model: str) -> Workarounds:
-        return self._workarounds.get((profile.upstream, model), _NO_WORKAROUNDS)
+    def workarounds(self, profile: Profile, model: str, tools: AllowedTools) -> Workarounds:
+        if not self._workarounds:
+            return _NO_WORKAROUNDS
+        general = self._workarounds.get((profile.upstream, model, None), _NO_WORKAROUNDS)
+        own = self._workarounds.get((profile.upstream, model, tools.digest), _NO_WORKAROUNDS)
+        return Workarounds(general.mends | own.mends, general.refused)
 
-    def learn(self, profile: Profile, model: str, workarounds: Workarounds) -> None:
-        self._workarounds[profile.upstream, model] = workarounds
+    def learn(self, profile: Profile, model: str, tools: AllowedTools, new: Workarounds) -> None:
+        own = frozenset(mend for mend in new.mends if mend.about == "the schemas")
+        self._workarounds[profile.upstream, model, None] = Workarounds(new.mends - own, new.refused)
+        if own:
+            self._workarounds[profile.upstream, model, tools.digest] = Workarounds(own)
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""
@@ -88,11 +98,11 @@ class BackendState:
     def replace(self, profile: Profile, response_id: str, replacement: str) -> None:
         self._replaced[profile.upstream, response_id] = replacement
 
-    def has_warned(self, profile: Profile, model: str) -> bool:
-        return (profile.upstream, model) in self._warned or len(self._warned) >= _MAX_ENTRIES
+    def has_warned(self, profile: Profile, model: str, topic: _Topic) -> bool:
+        return (profile.upstream, model, topic) in self._warned or len(self._warned) >= _MAX_ENTRIES
 
-    def note_warning(self, profile: Profile, model: str) -> None:
-        self._warned.add((profile.upstream, model))
+    def note_warning(self, profile: Profile, model: str, topic: _Topic) -> None:
+        self._warned.add((profile.upstream, model, topic))
 
     async def close(self) -> None:
         tasks = [backend.asking for backend in self._known.values() if backend.asking]

@@ -11,7 +11,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.model.edits import Edit
-from proxy.model.errors import ApiError
+from proxy.model.errors import BUSY, ApiError
 from proxy.model.reply import Answer
 from proxy.model.settings import MAX_HELD_BYTES
 from proxy.model.verdict import Deliver, Fail, Settled
@@ -22,12 +22,17 @@ from proxy.server.forwarder import Forwarder, Sent, Services
 from proxy.server.inspection import Plan
 from proxy.server.pipeline import Rewriter, read_plain, read_stream
 from proxy.server.relay import pump
+from proxy.turn.recover.give_up import is_left_to_a_message
 from proxy.turn.recover.reask import Asking
 from proxy.turn.settle import is_the_backends_own, settle
 from proxy.upstream.backends import FAILURES, salvage
 from proxy.upstream.headers import REWRITTEN, end_to_end
 
 log = logging.getLogger("toolmend")
+_ADVICE = (
+    "a call of %r was refused, and the client got the coaching as text, which ends an agent's run. "
+    "If it checks a call's arguments, add `on_failure: call` to the model's profile"
+)
 _NO_RETRY = {"x-should-retry": "false"}  # an SDK's retries would multiply our re-asks
 
 
@@ -40,6 +45,7 @@ class Exchange:
             plan.context.profile,
         )
         self._forwarder, self._backends = Forwarder(http, plan, services), services.backends
+        self._when_to_retry: dict[str, str] = {}  # as the backend answered our last re-ask
 
     async def run(self) -> web.StreamResponse:
         sent = await self._forwarder.first()
@@ -83,7 +89,8 @@ class Exchange:
         if isinstance(conclusion, Fail):
             response = error_response(conclusion.error, self._protocol)
         if not isinstance(conclusion, Deliver):
-            response.headers.update(_NO_RETRY)
+            is_busy = isinstance(conclusion, Fail) and conclusion.error.status in BUSY
+            response.headers.update(self._when_to_retry if is_busy else _NO_RETRY)
         elif conclusion.report or edits or response.status != 200:
             encoder = self._protocol.encoder(self._context.request.model, edits)
             response.body = encoder.whole(body if response.status == 200 else None, conclusion)
@@ -180,7 +187,19 @@ class Exchange:
         context = self._context
         route = context.request.model, context.client.name, context.server_of(answer).name
         self._services.telemetry.record(route, context.allowed, self._profile, step)
+        if step.last_resort == "message":
+            self._advise_once()
         return step
+
+    def _advise_once(self) -> None:
+        state, profile, model = (
+            self._services.backend_state,
+            self._profile,
+            self._context.request.model,
+        )
+        if is_left_to_a_message(self._context) and not state.has_warned(profile, model, "run ends"):
+            state.note_warning(profile, model, "run ends")
+            log.warning(_ADVICE, model)
 
     async def _reask(self, edits: Sequence[Edit]) -> Answer | None:
         try:
@@ -189,6 +208,8 @@ class Exchange:
         except ApiError as error:
             log.warning("a re-ask failed: %s", error)
             return None
+        if wait := sent.upstream.headers.get("Retry-After"):
+            self._when_to_retry = {"Retry-After": wait}
         if answer is None or is_the_backends_own(self._context, answer):
             log.warning(
                 "a re-ask failed: the backend answered with status %d", sent.upstream.status

@@ -64,7 +64,9 @@ class Forwarder:
         self._backends, self._backend_state = services.backends, services.backend_state
         self._telemetry, self._profile = services.telemetry, plan.context.profile
         self._model = plan.editor.request.model
-        self._workarounds = self._backend_state.workarounds(self._profile, self._model)
+        self._workarounds = self._backend_state.workarounds(
+            self._profile, self._model, plan.context.allowed
+        )
 
     async def first(self) -> Sent:
         """Send the client's request, and again with each mend that the server's errors call for.
@@ -109,7 +111,7 @@ class Forwarder:
         if server is not self._context.server:
             self._backend_state.saw(self._profile, self._model, server)
         if server.long_prompts == "cut" and not self._backend_state.has_warned(
-            self._profile, self._model
+            self._profile, self._model, "cut prompt"
         ):
             await self._warn_of_a_cut_prompt(answer)
         if not answer.replies[0].token_ids or Peek("token ids") in self._workarounds.refused:
@@ -150,10 +152,13 @@ class Forwarder:
 
     def _got_through(self, request: _Prepared) -> None:
         if request.workarounds is not self._workarounds:
-            self._workarounds = request.workarounds
-            self._backend_state.learn(self._profile, self._model, request.workarounds)
+            self._learn(request.workarounds)
         if request.mended_by:
             self._telemetry.mended(self._context.request.model, self._profile, request.mended_by)
+
+    def _learn(self, workarounds: Workarounds) -> None:
+        self._workarounds = workarounds
+        self._backend_state.learn(self._profile, self._model, self._context.allowed, workarounds)
 
     async def _detokenized(self, reply: Reply) -> Reply:
         body = rawjson.dumps({"model": self._model, "tokens": reply.token_ids})
@@ -164,8 +169,7 @@ class Forwarder:
                 status, data = await fetch
             if status in (401, 403, 404, 405):  # a gateway may expose only /v1
                 refused = self._workarounds.refused | {Peek("token ids")}
-                self._workarounds = replace(self._workarounds, refused=refused)
-                self._backend_state.learn(self._profile, self._model, self._workarounds)
+                self._learn(replace(self._workarounds, refused=refused))
             text: str = rawjson.loads(data)["prompt"]
             return replace(reply, raw_output=text.encode())
         except (ApiError, TimeoutError, *rawjson.UNREADABLE):
@@ -175,7 +179,7 @@ class Forwarder:
     async def _warn_of_a_cut_prompt(self, answer: Answer) -> None:
         size = len(self._plan.editor.body)
         if await offload.run(size // 8, lambda: prompt_cut.seems_cut(self._context, answer, size)):
-            self._backend_state.note_warning(self._profile, self._model)
+            self._backend_state.note_warning(self._profile, self._model, "cut prompt")
             log.warning(
                 "Ollama seems to have cut the prompt for %s: it read %d tokens of %d KB. %s",
                 json.dumps(clip(self._model)),

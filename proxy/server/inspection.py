@@ -1,6 +1,7 @@
 """Looking at a request, to decide whether its reply is judged or only relayed."""
 
 import contextlib
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from proxy.model import rules
@@ -52,7 +53,7 @@ class Inspector:
         self._telemetry, self._tools_cache = telemetry, AllowedToolsCache()
 
     def inspect(
-        self, protocol: Protocol, body: bytes, user_agent: str, profiles: Profiles
+        self, protocol: Protocol, body: bytes, headers: Mapping[str, str], profiles: Profiles
     ) -> Plan | Relay:
         try:
             editor = protocol.editor(body)
@@ -63,25 +64,23 @@ class Inspector:
         if not profile.repair:
             return routed(body, profile)
 
-        client = clients.BY_NAME.get(profile.client) or clients.by_user_agent(user_agent)
-        allowed = self._allowed_tools(protocol, editor, profile, client)
-        if request.has_broken_calls and not profile.observe:
+        known = clients.BY_NAME.get(profile.client) or clients.by_headers(headers)
+        allowed = self._allowed_tools(protocol, editor, profile, known)
+        if request.has_broken_calls and profile.mend_requests and not profile.observe:
             editor = self._with_mended_history(editor, allowed, profile)
         if profile.model:
             editor = protocol.editor(with_model(editor.body, profile.model))
-        return Plan(
-            protocol,
-            editor,
-            TurnContext(request, allowed, profile, editor.conversation, client, body),
-        )
+        client = clients.BY_NAME[allowed.client]
+        context = TurnContext(request, allowed, profile, editor.conversation, client, body)
+        return Plan(protocol, editor, context)
 
     def _allowed_tools(
-        self, protocol: Protocol, editor: Editor, profile: Profile, client: Client
+        self, protocol: Protocol, editor: Editor, profile: Profile, known: Client | None
     ) -> AllowedTools:
         return self._tools_cache.get(
             editor.raw_tools,
-            (protocol.name, profile.tools, client.name),
-            lambda: allowed_tools(editor.tools(), profile.tools, client),
+            (protocol.name, profile.tools, known),
+            lambda: allowed_tools(editor.tools(), profile.tools, known),
         )
 
     def _with_mended_history(

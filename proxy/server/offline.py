@@ -10,7 +10,7 @@ from proxy.model.reply import Answer
 from proxy.model.verdict import Verdict
 from proxy.server.pipeline import read_plain, read_stream
 from proxy.turn.context import TurnContext
-from proxy.turn.known.clients import BY_NAME, UNKNOWN
+from proxy.turn.known.clients import BY_NAME
 from proxy.turn.known.servers import Server, usual_among
 from proxy.turn.reply.holder import Holder
 from proxy.turn.request.allowed_tools import allowed_tools
@@ -36,11 +36,10 @@ class Offline:
     @classmethod
     def of(cls, protocol: Protocol, request: Editor, tools: Editor, profile: Profile) -> "Offline":
         """`tools` is the request that declares the tools, which may be of another protocol."""
-        client = BY_NAME.get(profile.client, UNKNOWN)
-        allowed = allowed_tools(tools.tools(), profile.tools, client)
-        return cls(
-            protocol, TurnContext(request.request, allowed, profile, request.conversation, client)
-        )
+        allowed = allowed_tools(tools.tools(), profile.tools, BY_NAME.get(profile.client))
+        client, history = BY_NAME[allowed.client], request.conversation
+        context = TurnContext(request.request, allowed, profile, history, client, request.body)
+        return cls(protocol, context)
 
     def plain(self, status: int, body: bytes) -> tuple[Verdict, ...] | None:
         return self._verdicts(read_plain(self.protocol, self.context, status, body))

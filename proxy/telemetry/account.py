@@ -1,19 +1,17 @@
 """How a settled turn is counted."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from proxy.model import rules
 from proxy.model.calls import AllowedTools
 from proxy.model.hints import HintRow, call_hints
-from proxy.model.profile import Profile
+from proxy.model.profile import LastResort, Profile
 from proxy.model.verdict import Fail, Judged, Settled, Verdict
 from proxy.telemetry.batch import TurnCounts
 from repair import Clean
 from repair.internal import clip
 
 UNDECLARED = "(undeclared)"
-LastResort = Literal["tool", "message", "error", "pass"]
 DIRECT = TurnCounts(turns=1, ok_direct=1, ok_proxied=1)
 _MAX_TOKENS = 10**9  # a backend's odd figure must not overflow the store's sums
 
@@ -85,11 +83,7 @@ def last_resort(profile: Profile, settled: Settled) -> LastResort | None:
     """What the client really got, which is not always what `on_failure` names."""
     if settled.outcome != "refused" or profile.observe:
         return None
-    if isinstance(settled.conclusion, Fail):
-        return "error"
-    if profile.on_failure == "pass":
-        return "pass"
-    return "tool" if rules.ERROR_CALL in settled.rules else "message"
+    return "error" if isinstance(settled.conclusion, Fail) else settled.last_resort
 
 
 def _result(calls: Sequence[FirstCall], profile: Profile, settled: Settled) -> TurnCounts:

@@ -140,9 +140,9 @@ def _keep_the_run_going(model: _Evidence) -> Iterator[Advice]:
     if count >= RECURRING and model.events["client", "unknown"]:
         text = (
             f"{count:,} turns ended with the coaching as text, which stops an agent. If yours "
-            "answers a call to an unknown tool with an error, this lets it go on."
+            "checks a call's arguments before it runs the tool, this lets it go on."
         )
-        yield Advice("on-failure", count, "Keep the agent running", text, {"on_failure": "tool"})
+        yield Advice("on-failure", count, "Keep the agent running", text, {"on_failure": "call"})
 
 
 def _allow_unknown_keys(model: _Evidence) -> Iterator[Advice]:

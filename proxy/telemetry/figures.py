@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from proxy.model import rules as reply_rules
 from repair.internal import RULES, Json
 
 Row: TypeAlias = dict[str, Json]
@@ -13,7 +12,8 @@ RECURRING = 3  # from this many times on, something is worth a word of advice
 FATES = ("repaired", "reasked", "refused", "would_repair", "would_refuse")
 _LINK = re.compile(r"\[([^]]+)\]\([^)]+\)")
 _LAST_RESORTS = {
-    "tool": reply_rules.ERROR_CALL.detail,
+    "tool": "sent the coaching as a call to toolmend_error",
+    "call": "sent the coaching in place of the call's arguments",
     "message": "sent the coaching as text, which ends an agent's run",
     "error": "answered with an error",
     "pass": "passed the faulty reply on as it came",

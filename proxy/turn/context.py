@@ -11,7 +11,7 @@ from proxy.turn.known import clients, servers
 from proxy.turn.known.clients import Client
 from proxy.turn.known.servers import Server
 from repair import Call
-from repair.internal import RULES, Echoes, History, Rule
+from repair.internal import RULES, Echoes, History, Rule, Scanner
 
 
 @dataclass(slots=True)
@@ -39,6 +39,21 @@ class TurnContext:
         if self.request.tool_choice.mode == "none" or self.request.formatted:
             return False
         return self.profile.rescue and self.allows(RULES["leaked-call"])
+
+    @property
+    def demanded_tool(self) -> str | None:
+        """The one tool that the reply must call, if its bare arguments may stand for that call."""
+        choice, tools = self.request.tool_choice, self.allowed.toolset.by_name
+        if choice.mode != "required" or not self.allows(RULES["bare-arguments"]):
+            return None
+        possible = choice.names or tuple(self.allowed.tools)
+        return possible[0] if len(possible) == 1 and possible[0] in tools else None
+
+    def scanner(self) -> Scanner:
+        scanner = Scanner(self.allowed.toolset, self.profile.posture)
+        if self.demanded_tool:
+            scanner.expect_arguments()
+        return scanner
 
     def server_of(self, answer: Answer) -> Server:
         """A reply's own fingerprint beats what we knew before."""

@@ -4,31 +4,34 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from proxy.model.events import Usage
+from proxy.model import rules
+from proxy.model.errors import BUSY, ApiError
+from proxy.model.events import Finish, Usage
 from proxy.model.hints import hints_of, rule_hints
 from proxy.model.reply import Answer
 from proxy.model.verdict import (
-    Conclusion,
     Deliver,
     Delivery,
+    Fail,
     RelayError,
     Settled,
-    TurnOutcome,
     Verdict,
 )
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.recover.give_up import GIVE_UP, FailedTurn
+from proxy.turn.recover.give_up import FailedTurn, give_up, last_resort
 from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
 from proxy.turn.reply.delivery import delivery, followed_by, is_changed
-from proxy.turn.reply.judge import judge
-from proxy.turn.reply.policy import permitted
+from proxy.turn.reply.judge import judge, trusted
+from proxy.turn.reply.policy import permitted, within_the_allowlist
 from repair.internal import Json
 
 _NOT_RETRIED = Retried()
 
 
 def verdicts_on(context: TurnContext, answer: Answer) -> tuple[Verdict, ...]:
+    if answer.is_settled:
+        return tuple(within_the_allowlist(context, trusted(reply)) for reply in answer.replies)
     return tuple(permitted(context, judge(context, answer, reply)) for reply in answer.replies)
 
 
@@ -43,23 +46,46 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     if is_the_backends_own(context, answer):
         return Settled(RelayError(), "clean")
     first = verdicts_on(context, answer)
-    is_refused = any(verdict.refusals for verdict in first)
+    failed = FailedTurn(context, answer, first)
     retried = _NOT_RETRIED
-    if (is_refused or first[0].doubt) and may_reask(context, first):
+    if _is_worth_a_reask(failed) and may_reask(context, answer):
         retried = yield from Reasker(context, answer, first[0]).run()
 
-    conclusion: Conclusion
-    outcome: TurnOutcome
     if retried.accepted:
-        conclusion, outcome = Deliver((_after_a_reask(first[0], retried.accepted),)), "reasked"
-    elif is_refused:
-        failed = FailedTurn(context, answer, first, retried.words)
-        conclusion, outcome = GIVE_UP[context.profile.on_failure](failed), "refused"
+        conclusion = Deliver((_after_a_reask(first[0], retried.accepted),))
+        settled = Settled(conclusion, "reasked", first, retried.reasks)
+    elif any(verdict.refusals for verdict in first):
+        settled = _given_up(replace(failed, words=retried.words), retried)
     else:
         conclusion = Deliver(tuple(map(_as_judged, first)))
-        outcome = "repaired" if _is_changed(conclusion, first) else "clean"
-    settled = Settled(conclusion, outcome, first, retried.reasks)
-    if isinstance(conclusion, Deliver) and outcome != "clean" and _is_changed(conclusion, first):
+        if not _is_changed(conclusion, first):
+            return Settled(conclusion, "clean", first, retried.reasks)
+        settled = Settled(conclusion, "repaired", first, retried.reasks)
+    return _with_a_report(settled, answer, retried)
+
+
+def _is_worth_a_reask(failed: FailedTurn) -> bool:
+    verdict = failed.verdicts[0]
+    if not verdict.cut:
+        return bool(verdict.refusals or verdict.doubt)
+    # It is likely to be cut again, at the same high cost, so an agent that goes on is left to.
+    has_lost_a_call = any(each.reason != rules.TOOL_CHOICE.id for each in verdict.refusals)
+    is_halted = verdict.reply.finish is Finish.HALTED
+    return has_lost_a_call and not is_halted and last_resort(failed) == "message"
+
+
+def _given_up(failed: FailedTurn, retried: Retried) -> Settled:
+    resort, error = last_resort(failed), retried.error
+    conclusion = give_up(failed, resort)
+    if error and error.status in BUSY and resort == "message" and not failed.verdicts[0].calls:
+        text = f"A call was faulty, and the backend is too busy to be asked again: {error.message}"
+        conclusion = Fail(ApiError(error.status, "upstream_busy", text))
+    return Settled(conclusion, "refused", failed.verdicts, retried.reasks, resort)
+
+
+def _with_a_report(settled: Settled, answer: Answer, retried: Retried) -> Settled:
+    conclusion = settled.conclusion
+    if isinstance(conclusion, Deliver) and _is_changed(conclusion, settled.first):
         report, usage = _report(settled, answer, retried), _usage(answer, retried)
         # A later request that builds on this response must find the delivered calls in it.
         stored_as = retried.reasks[-1].stored_as if retried.accepted else ""
@@ -76,7 +102,8 @@ def _as_judged(verdict: Verdict) -> Delivery:
 def _after_a_reask(first: Verdict, accepted: Verdict) -> Delivery:
     """The first answer's text stays. A re-ask's is dropped if it brings calls."""
     words = "" if accepted.calls else accepted.reply.text
-    return delivery(first.reply, followed_by(first, first.prose, words), accepted.calls)
+    out = delivery(first.reply, followed_by(first, first.prose, words), accepted.calls)
+    return replace(out, finish=Finish.CALLS) if first.cut else out
 
 
 def _is_changed(conclusion: Deliver, first: Sequence[Verdict]) -> bool:
@@ -85,7 +112,8 @@ def _is_changed(conclusion: Deliver, first: Sequence[Verdict]) -> bool:
 
 def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Json]:
     """The `toolmend` object."""
-    verdicts = (*settled.first, retried.accepted) if retried.accepted else settled.first
+    last = retried.reasks[-1].verdict if retried.accepted else None
+    verdicts = (*settled.first, last) if last else settled.first
     hints = [hint for verdict in verdicts for hint in hints_of(verdict)]
     hints += rule_hints(settled.rules)
     doubt = settled.first[0].doubt

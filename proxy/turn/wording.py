@@ -7,6 +7,7 @@ from proxy.model.verdict import Doubt, Forbidden
 from repair import Unrepairable
 from repair.internal import MARK, MAX_CALLS, Rule, listed_names, quoted
 
+ERROR_TOOL = "toolmend_error"
 _MAX_COACHED = 8
 TOO_MANY_CALLS = Unrepairable(
     rules.TOO_MANY_CALLS.id, f"{MARK} Make at most {MAX_CALLS} calls at once."

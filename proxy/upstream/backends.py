@@ -55,6 +55,12 @@ class Backends:
     ) -> aiohttp.ClientResponse:
         """`target` is a path and query. Only the profile chooses the host."""
         url, headers = _url(profile.upstream, target), with_credentials(headers, profile)
+        is_upload = isinstance(body, aiohttp.StreamReader)
+        # aiohttp measures what it sends. With a length that it did not send, the backend would
+        # take the next request on the connection for the rest. An upload has its own connection.
+        if "Content-Length" in headers and not is_upload:
+            headers = CIMultiDict(headers)
+            del headers["Content-Length"]
 
         def request(session: aiohttp.ClientSession) -> Awaitable[aiohttp.ClientResponse]:
             # In one piece, a big body would be copied twice while every other stream waits.
@@ -69,7 +75,6 @@ class Backends:
             )
 
         # An upload cannot be sent twice, so it never goes on a connection that may be stale.
-        is_upload = isinstance(body, aiohttp.StreamReader)
         try:
             response = None if is_upload else await self._unless_stale(request(self._pooled))
             return response or await request(self._fresh)

@@ -8,6 +8,7 @@ from typing import ClassVar
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError, BackendError, broken
 from proxy.model.events import (
+    AlreadySettled,
     Broke,
     CallDelta,
     End,
@@ -56,7 +57,8 @@ class Decoder(ABC):
             return [Failed(error_in_body(status, body)), End()]
         body = self._sift(body) if self._sift else body
         garbled = [] if rawjson.is_utf8(body) else [Garbled()]
-        return [*garbled, *self._body(rawjson.loads(body), body), End()]
+        document = rawjson.loads(body)
+        return [*garbled, *_marks_in(document), *self._body(document, body), End()]
 
     def feed(self, data: bytes) -> Sequence[Event]:
         # A generating model sends one frame at a time, much like the one before.
@@ -121,7 +123,7 @@ class Decoder(ABC):
         if error := self._error_in(source):
             self._failed = True
             return [Failed(backend_error(error), frame)]
-        events = list(self._frame(source, data, frame))
+        events = [*_marks_in(source), *self._frame(source, data, frame)]
         if not rawjson.is_utf8(data):
             return [Garbled(), *events]
         if len(events) == 1 and isinstance(events[0], Piece):
@@ -152,6 +154,13 @@ class Decoder(ABC):
     @abstractmethod
     def _key_of(self, piece: Piece, source: Json) -> str:
         """The key under which `source` held the piece's string, or "" if that is not sure."""
+
+
+def _marks_in(document: Json) -> Sequence[Event]:
+    match document.get("toolmend"):
+        case {"outcome": "reasked" | "refused"}:
+            return (AlreadySettled(),)
+    return ()
 
 
 def error_in_body(status: int, body: bytes) -> BackendError:

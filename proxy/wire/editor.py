@@ -86,11 +86,15 @@ class Editor(ABC):
 
     def with_mended_calls(self, mend: Callable[[str, str], str]) -> bytes:
         """The body, with `mend(name, arguments)` for earlier arguments that are no object."""
-        pieces, done = [], 0
-        for entry in rawjson.items(rawjson.members(self.body)[self.history.key]):
+        history = rawjson.members(self.body)[self.history.key]
+        # A call's bytes may stand elsewhere too, as in `tool_choice`, so we go entry by entry.
+        pieces, done, entry_end = [], 0, self.body.index(bytes(history))
+        for entry in rawjson.items(history):
+            entry_start = self.body.index(bytes(entry), entry_end)
+            entry_end = entry_start + len(entry)
             for call in self._earlier_calls(entry):
                 if mended := self._mended_call(rawjson.members(call), mend):
-                    at = self.body.index(bytes(call), done)
+                    at = self.body.index(bytes(call), max(done, entry_start))
                     pieces += [self.body[done:at], rawjson.dumps(mended)]
                     done = at + len(call)
         return b"".join([*pieces, self.body[done:]])

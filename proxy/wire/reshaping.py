@@ -1,6 +1,7 @@
 """The mends to a history. None loses anything that the user or a tool said."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from repair.internal import Json
 
 _SYSTEM_ROLES = ("system", "developer")
 _OPENING = "Begin."
+_NO_RESULT = "(no result)"
 
 
 def system_first(parts: list[Part], history: HistoryFormat) -> list[Part]:
@@ -21,7 +23,7 @@ def system_first(parts: list[Part], history: HistoryFormat) -> list[Part]:
         return rest
     contents = [_text_if_it_is(said.content) for said in leading]
     content = history.content("system", *contents) if len(leading) > 1 else leading[0].content
-    return [replace(leading[0], role="system", content=content), *rest]
+    return [replace(leading[0], role="system", content=content, source=_source_of(*leading)), *rest]
 
 
 def alternating(parts: list[Part], history: HistoryFormat) -> list[Part]:
@@ -91,10 +93,12 @@ def _text_if_it_is(content: Json) -> Json:
 
 def _merged(last: Part, part: Part, history: HistoryFormat) -> Part | None:
     if isinstance(last, Said) and isinstance(part, Said) and last.role == part.role:
-        return replace(last, content=history.content(last.role, last.content, part.content))
+        content = history.content(last.role, last.content, part.content)
+        return replace(last, content=content, source=_source_of(last, part))
     if isinstance(last, Said) and isinstance(part, CallTurn) and last.role == "assistant":
         content = history.content("assistant", last.content, part.said.content)
-        return replace(part, said=replace(part.said, content=content))
+        said = replace(part.said, content=content, source=_source_of(part.said, last))
+        return replace(part, said=said)
     if (
         isinstance(last, CallTurn)
         and last.results
@@ -103,8 +107,17 @@ def _merged(last: Part, part: Part, history: HistoryFormat) -> Part | None:
     ):
         *earlier, result = last.results
         content = history.content("tool", result.content, _text_if_it_is(part.content))
-        return replace(last, results=(*earlier, replace(result, content=content)))
+        result = replace(result, content=content, source=_source_of(result, part))
+        return replace(last, results=(*earlier, result))
     return None
+
+
+def _source_of(first: Said | Result, *others: Said | Result) -> Json:
+    """For one entry in place of several. Ollama keeps an entry's images beside its content."""
+    images = [
+        image for each in (first, *others) for image in (each.source or {}).get("images") or ()
+    ]
+    return {**(first.source or {}), "images": images} if images else first.source
 
 
 def _without_null(part: Part) -> Part:
@@ -129,11 +142,18 @@ def _turns(part: Part) -> Iterator[Part]:
     if not isinstance(part, CallTurn) or len(part.calls) != len(part.results):
         yield part
         return
-    by_id = {str(result.call_id): result for result in part.results}
-    has_ids = by_id.keys() == {call.id for call in part.calls} and len(by_id) == len(part.calls)
-    for number, call in enumerate(part.calls):
-        result = by_id[call.id] if has_ids else part.results[number]
+    for number, (call, result) in enumerate(zip(part.calls, _in_order(part), strict=True)):
         yield CallTurn(Said("assistant", "") if number else part.said, (call,), (result,))
+
+
+def _in_order(turn: CallTurn) -> Sequence[Result]:
+    """A result for each call, if their ids say which. Else the results as they came."""
+    by_id = {str(result.call_id): result for result in turn.results}
+    ids = {call.id for call in turn.calls}
+    are_distinct = len(ids) == len(turn.calls) and len(by_id) == len(turn.results)
+    if not (by_id and are_distinct and by_id.keys() <= ids):
+        return turn.results
+    return [by_id.get(call.id) or Result(call.id, _NO_RESULT, None) for call in turn.calls]
 
 
 def _as_text(part: Part, history: HistoryFormat, edit: ToolsAsText) -> list[Part]:
@@ -141,13 +161,20 @@ def _as_text(part: Part, history: HistoryFormat, edit: ToolsAsText) -> list[Part
         return [part]
     calls = "\n".join(map(edit.write_call, part.calls))
     said = history.content("assistant", _text_if_it_is(part.said.content), calls)
-    results = history.content("user", *(_wrapped(each, history, edit) for each in part.results))
-    turns = replace(part.said, content=said), Said("user", results)
+    results = _in_order(part)
+    framed = Said("user", history.content("user", *(_framed(r, history, edit) for r in results)))
+    turns = replace(part.said, content=said), replace(framed, source=_source_of(framed, *results))
     return [turn for turn in turns if turn.content]
 
 
-def _wrapped(result: Result, history: HistoryFormat, edit: ToolsAsText) -> Json:
-    (opener, closer), content = edit.around_result, _text_if_it_is(result.content or "")
+def _framed(result: Result, history: HistoryFormat, edit: ToolsAsText) -> Json:
+    """After its frame's closer, a result's text would pass for the user's or another tool's."""
+    tag, content = edit.result_tag, _text_if_it_is(result.content or "")
+
+    def inert(text: str) -> str:
+        return re.sub(rf"<(?=\s*+/?\s*+{tag})", "&lt;", text, flags=re.IGNORECASE)
+
     if isinstance(content, str):
-        return f"{opener}\n{content}\n{closer}"
-    return history.content("user", opener, content, closer)
+        return f"<{tag}>\n{inert(content)}\n</{tag}>"
+    parts = [each | {"text": inert(each["text"])} if "text" in each else each for each in content]
+    return history.content("user", f"<{tag}>", parts, f"</{tag}>")

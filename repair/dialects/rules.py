@@ -16,6 +16,11 @@ UNMARKED_CALL = _LEAKS.declare(
     "JSON, a Python call or an improvised tag named a declared tool, on lines of its own. "
     "Without this rule it stays text.",
 )
+BARE_ARGUMENTS = _LEAKS.declare(
+    "bare-arguments",
+    "read the reply as the arguments of the tool that was demanded",
+    "`tool_choice` demands a call, one tool is possible, and the reply is one object that fits it.",
+)
 MARKDOWN_ESCAPE = _LEAKS.declare(
     "markdown-escape",
     "read \\_ in a name as _",

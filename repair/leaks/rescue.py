@@ -1,12 +1,13 @@
 """The library's entry point for a reply's text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from repair.coaching import MARK
 from repair.leaks.echoes import Echoes, History
 from repair.leaks.scanner import Scanner
-from repair.outcome import Call, Ending, Outcome, Unrepairable, check_ending
+from repair.outcome import Call, Outcome, Unrepairable, ending_of
 from repair.posture import Posture
 from repair.refusals import TOO_LARGE
 from repair.toolset import Toolset
@@ -27,29 +28,53 @@ class Rescued:
     unread: tuple[str, ...]
 
 
+class Rescuer:
+    """`rescue` for a reply that comes in pieces. How it is split does not matter."""
+
+    def __init__(
+        self,
+        tools: Toolset,
+        *,
+        posture: Posture = _DEFAULT,
+        results: Iterable[str] = (),
+        earlier: Iterable[Call] = (),
+    ) -> None:
+        self._tools, self._posture, self._scanner = tools, posture, Scanner(tools, posture)
+        texts = [results] if isinstance(results, str) else list(results)
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("results: give the text of each tool result, as a string")
+        self._history = History(texts, list(earlier))
+
+    def feed(self, text: str | None) -> str:
+        """The text that may be shown now."""
+        return self._scanner.feed(text) if text else ""
+
+    def finish(self, ending: str | None = "stop") -> Rescued:
+        """Its `text` is only what `feed` has not returned."""
+        tools, history = self._tools, self._history
+        found = self._scanner.finish(ending_of(ending), Echoes(lambda: history))
+        if len(found.leaks) > MAX_CALLS:
+            coaching = f"{MARK} No call ran. Make at most {MAX_CALLS} calls at once."
+            return Rescued(found.prose, (Unrepairable(TOO_LARGE.id, coaching),), ())
+        repair = partial(tools.repair, posture=self._posture, seen=history.results)
+        outcomes = (repair(leak.name, leak.arguments, ending=leak.ending) for leak in found.leaks)
+        return Rescued(found.prose, tuple(outcomes), tuple(found.unread))
+
+
 def rescue(
-    text: str,
+    text: str | None,
     tools: Toolset,
     *,
     posture: Posture = _DEFAULT,
-    ending: Ending = "stop",
-    results: Sequence[str] = (),
-    earlier: Sequence[Call] = (),
+    ending: str | None = "stop",
+    results: Iterable[str] = (),
+    earlier: Iterable[Call] = (),
 ) -> Rescued:
     """Judge the calls that a model wrote in `text`.
 
     A call that it copied from one of the tool `results` stays text, unless it is one of its own
     `earlier` calls.
     """
-    check_ending(ending)
-    scanner = Scanner(tools, posture)
-    released = scanner.feed(text)
-    found = scanner.finish(ending, Echoes(lambda: History(results, earlier)))
-    if len(found.leaks) > MAX_CALLS:
-        coaching = f"{MARK} No call ran. Make at most {MAX_CALLS} calls at once."
-        return Rescued(released + found.prose, (Unrepairable(TOO_LARGE.id, coaching),), ())
-    outcomes = tuple(
-        tools.repair(leak.name, leak.arguments, posture=posture, ending=leak.ending, seen=results)
-        for leak in found.leaks
-    )
-    return Rescued(released + found.prose, outcomes, tuple(found.unread))
+    rescuer = Rescuer(tools, posture=posture, results=results, earlier=earlier)
+    released, rescued = rescuer.feed(text), rescuer.finish(ending)
+    return replace(rescued, text=released + rescued.text)

@@ -35,6 +35,7 @@ _ALWAYS = re.compile("").search
 
 class _State(Enum):
     OFF = auto()
+    BEFORE_ARGUMENTS = auto()
     ASLEEP = auto()
     IN_FENCE = auto()
     AWAKE = auto()
@@ -57,6 +58,11 @@ class Scanner:
         self._waiting: list[str] = []  # held text that the walk has not had
         self._patience = 0  # how much more must come before it is worth another step
 
+    def expect_arguments(self) -> None:
+        """Before the first piece: hold all of a reply that begins as an object or a fence does."""
+        if self._state is _State.ASLEEP:
+            self._state = _State.BEFORE_ARGUMENTS
+
     def feed(self, text: str) -> str:
         """What may go out now. All that was ever returned is a prefix of all that was fed."""
         if not self._wakes(text) and len(slept := self._slept + text) < _MAX_UNREAD:
@@ -65,6 +71,10 @@ class Scanner:
         if self._state is _State.OFF or (self._state is _State.ASLEEP and self._sleeps_on(text)):
             return text
         self._waiting.append(text)
+        if self._state is _State.BEFORE_ARGUMENTS:
+            if not (first := text.lstrip()[:1]):
+                return ""
+            self._state, self._patience = _State.AWAKE, sys.maxsize if first in "{`" else 0
         self._patience -= len(text)
         return self._step(len(text)) if self._patience <= 0 else ""
 

@@ -1,22 +1,28 @@
-"""The calls in a text that is all there: a reply's raw text, or its reasoning."""
+"""The calls in a text that is all there: a reply's raw text, its reasoning, or bare arguments."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from repair import tokens
+from repair.dialects.envelopes import fits
 from repair.dialects.openers import Openers
 from repair.dialects.patterns import markup
-from repair.dialects.rules import LEAKED_CALL
+from repair.dialects.rules import BARE_ARGUMENTS, LEAKED_CALL
 from repair.leaks.echoes import Echoes
 from repair.leaks.findings import Finder, Findings, Leak
 from repair.leaks.hindsight import in_hindsight
 from repair.leaks.passed_over import PassedOver, passed_over
 from repair.leaks.segments import Attempt
 from repair.leaks.walk import OpenerWalk
-from repair.outcome import Ending
+from repair.names import is_known
+from repair.outcome import Ending, Refusal
 from repair.posture import Posture
+from repair.reading.document import read
+from repair.schema.tool import Tool
 from repair.toolset import Toolset
+from repair.values import Sources
 
 _THOUGHT_TAGS = re.compile(rf"\A\n*+{tokens.THOUGHT_PATTERN}|{tokens.THOUGHT_END_PATTERN}\s*+\Z")
 
@@ -56,6 +62,18 @@ def calls_that_end(
     if is_inside_another or any(call.arguments.refusal for each in last for call in each.calls):
         return ()
     return finder.leaks([attempt for attempt in last if not finder.is_echo(attempt)])
+
+
+def bare_arguments(text: str, tool: Tool, ending: Ending) -> Leak | None:
+    """All of `text` as a call to `tool`, if it is one object, perhaps in a fence."""
+    try:
+        document = read(text, Sources(), lambda key: is_known(key, tool.schema().keys), ending)
+    except Refusal:
+        return None
+    if len(document.values) != 1 or not fits(document.values[0], tool):
+        return None
+    rules = dict.fromkeys((LEAKED_CALL.id, BARE_ARGUMENTS.id)) | document.rules
+    return Leak(tool.name, replace(document, rules=rules), text, ending)
 
 
 def _walk_of(text: str, toolset: Toolset, posture: Posture) -> OpenerWalk:

@@ -130,16 +130,15 @@ async def test_one_step_of_the_ai_sdk_would_raise_or_return_the_error_call(
     assert await node("ai_sdk_step.js", await proxy_with("on_failure: tool"), major) == outcome
 
 
-async def test_pydantic_ai_would_raise_at_the_second_error_call(proxy_with, backend):
-    async def output(setting, *script):
+async def test_pydantic_ai_raises_at_the_second_failure_as_it_does_alone(proxy_with, backend):
+    async def output(url, *script):
         backend.will(*script, GOOD, DONE)
-        return (await pydantic_agent(await proxy_with(setting), []).run(PROMPT)).output
+        return (await pydantic_agent(url, []).run(PROMPT)).output
 
-    assert (await output("client: auto", BAD, BAD)).startswith("[toolmend]")
-    assert backend.seen[0].headers["User-Agent"].startswith("pydantic-ai/")
-    assert await output("on_failure: tool", BAD) == "All finished."
-    with pytest.raises(UnexpectedModelBehavior, match="toolmend_error"):
-        await output("on_failure: tool", BAD, BAD)
+    for url in (await proxy_with("client: auto"), f"{backend.url}/v1"):
+        assert await output(url, BAD) == "All finished."
+        with pytest.raises(UnexpectedModelBehavior):
+            await output(url, BAD, BAD)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ import {
 
 const LAST_RESORTS = {
   tool: "the client got this, as a call to toolmend_error",
+  call: "the client got this, in place of the arguments",
   message: "the client got this, as text",
   error: "the client got an error, and no call",
   pass: "the client got the faulty reply, and not this",

@@ -6,23 +6,29 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
 
+from proxy.model.calls import DeclaredTool
+from proxy.model.profile import LastResort
 from proxy.model.request import Message
 
 
 @dataclass(frozen=True, eq=False)
 class Client:
-    """`user_agent` and `prompt` are patterns, and either tells the client.
+    """`user_agent` and `prompt` are patterns, and either tells the client. So does the `helper`
+    of an SDK, or an `own_tool`, given as its name, its parameter and that one's description.
 
     `last_resort` is what `on_failure: auto` means for it. `remarks` are undeclared keys that it
     ignores and that change nothing about a call, for a tool or for `*`. `closed_schemas` says
     which schemas mean their `additionalProperties: false`: by default, those without a `$schema`.
-    `tool_source` is `prompt` if it also runs tools that only its prompt names.
+    `tool_source` is `prompt` if it also runs tools that only its prompt names. Its `own_tool`
+    takes any value, whatever it declares.
     """
 
     name: str
     user_agent: str = ""
     prompt: str = ""
-    last_resort: Literal["tool", "message"] = "tool"
+    helper: str = ""
+    own_tool: tuple[str, str, str] | None = None
+    last_resort: LastResort = "tool"
     remarks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     closed_schemas: Literal["unsigned", "its own too"] = "unsigned"
     tool_source: Literal["request", "prompt"] = "request"
@@ -49,21 +55,47 @@ CLIENTS = (
         former_names={"search_file_content": "grep_search", "replace": "edit", "task": "agent"},
     ),
     Client("pi", prompt=r"operating inside pi, a coding agent harness"),
-    # It raises at the second unknown tool in a row.
-    Client("pydantic-ai", user_agent=r"^pydantic-ai/", last_resort="message"),
+    Client("pydantic-ai", user_agent=r"^pydantic-ai/"),
+    Client("openai-agents", user_agent=r"^Agents/", last_resort="call"),  # it raises at `tool`
+    Client("run-tools", helper="runTools"),  # it would run a `call`
+    Client(
+        "smolagents",
+        own_tool=("final_answer", "answer", "The final answer to the problem"),
+        last_resort="call",
+    ),
     # Only a profile can name these. Their loops survive `tool`, but other uses of them do worse
     # with it than with text, and send the same User-Agent.
     Client("cline"),
     Client("ai-sdk"),
     Client("langchain"),
+    Client("llamaindex"),
 )
 BY_NAME = {client.name: client for client in (*CLIENTS, UNKNOWN)}
 
 
+def by_headers(headers: Mapping[str, str]) -> Client | None:
+    return _by(headers.get("User-Agent", ""), headers.get("X-Stainless-Helper-Method", ""))
+
+
 @lru_cache(maxsize=64)
-def by_user_agent(user_agent: str) -> Client:
-    fits = (c for c in CLIENTS if c.user_agent and re.search(c.user_agent, user_agent))
-    return next(fits, UNKNOWN)
+def _by(user_agent: str, helper: str) -> Client | None:
+    named = (c for c in CLIENTS if c.user_agent and re.search(c.user_agent, user_agent))
+    return next(named, None) or next((c for c in CLIENTS if helper and c.helper == helper), None)
+
+
+def by_tools(tools: Sequence[DeclaredTool]) -> Client:
+    own = {_as_own_tool(tool) for tool in tools}
+    return next((c for c in CLIENTS if c.own_tool and c.own_tool in own), UNKNOWN)
+
+
+def _as_own_tool(tool: DeclaredTool) -> tuple[str, str, str] | None:
+    match tool.definition:
+        case {"parameters": {"properties": dict(properties)}} if len(properties) == 1:
+            ((key, schema),) = properties.items()
+            return (
+                (tool.name, key, str(schema.get("description"))) if type(schema) is dict else None
+            )
+    return None
 
 
 def by_prompt(conversation: Sequence[Message]) -> Client:

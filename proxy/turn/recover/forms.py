@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit, Note, Replay
+from proxy.model.reply import Answer
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
@@ -14,9 +15,10 @@ _ALL_AGAIN = "None of your calls ran. Make them all again."
 _INSIST = "Answer with the tool call and nothing else."
 
 
-def as_tool_results(verdict: Verdict) -> tuple[Edit, ...]:
+def as_tool_results(verdict: Verdict, answer: Answer) -> tuple[Edit, ...]:
     """The model's own turn, then a result for each of its calls."""
-    return (Replay(verdict.reply.released + verdict.prose, tuple(map(_result, verdict.judged))),)
+    text, results = verdict.reply.released + verdict.prose, tuple(map(_result, verdict.judged))
+    return (Replay(text, results, verdict.reply.reasoning, answer.thought_fields or {}),)
 
 
 def as_note(verdict: Verdict, earlier_notes: int) -> tuple[Edit, ...]:

@@ -1,7 +1,6 @@
 """The last resorts: what the client gets when no re-ask has landed."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,19 +9,20 @@ from proxy.model import rules
 from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError, broken
 from proxy.model.events import Finish
+from proxy.model.profile import LastResort
 from proxy.model.reply import Answer
-from proxy.model.request import Message
 from proxy.model.verdict import Conclusion, Deliver, Delivery, Fail, Forbidden, RelayError, Verdict
 from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.servers import is_parser_error
+from proxy.turn.recover import error_calls
+from proxy.turn.recover.reask import is_a_question
 from proxy.turn.reply.delivery import delivery, followed_by
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
-from repair.internal import MARK
 
-ERROR_TOOL = "toolmend_error"
-_MAX_IN_A_ROW = 3
+# It must not look like a whole one, and no coaching can mend it.
+_HALF_AN_ANSWER = Fail(broken("stopped before its end"))
 
 
 class FailedTurn(Struct, frozen=True):
@@ -34,29 +34,69 @@ class FailedTurn(Struct, frozen=True):
     words: str = ""
 
 
-def as_message(failed: FailedTurn) -> Conclusion:
-    """The valid calls, and the coaching as text."""
-    if any(
-        _stopped_short(failed, v) and not v.judged and v.reply.text.strip() for v in failed.verdicts
-    ):
+def last_resort(failed: FailedTurn) -> LastResort:
+    """The one that the profile or the client calls for, or `message` where that cannot be had."""
+    context, verdicts = failed.context, failed.verdicts
+    wanted = _wanted(context)
+    if wanted not in ("tool", "call"):
+        return wanted
+    # A call would make the agent go on, and the model would answer its question itself.
+    waits_for_the_user = is_a_question(failed.words) and not _must_call(context)
+    is_halted = all(verdict.reply.finish is Finish.HALTED for verdict in verdicts)
+    if waits_for_the_user or is_halted or not error_calls.are_of_use(context):
+        return "message"
+    carry = error_calls.CARRIED_BY[wanted]
+    return wanted if any(carry(context, v) != v.calls for v in verdicts) else "message"
+
+
+def give_up(failed: FailedTurn, resort: LastResort) -> Conclusion:
+    if resort == "error":
+        return _as_error(failed)
+    if resort == "pass":
+        return _as_sent(failed)
+    if any(_is_half_an_answer(failed, verdict) for verdict in failed.verdicts):
         return _HALF_AN_ANSWER
-    return Deliver(tuple(_coached(v, v.calls, failed.words) for v in failed.verdicts))
+    return Deliver(tuple(_with_coaching(failed, verdict, resort) for verdict in failed.verdicts))
 
 
-def as_tool(failed: FailedTurn) -> Conclusion:
-    """That, and a call to a tool that does not exist. An agent answers it, and its run goes on."""
-    conclusion = as_message(failed)
-    if not isinstance(conclusion, Deliver) or not _may_call_the_error_tool(failed.context):
-        return conclusion
-    return Deliver(tuple(map(_with_error_call, failed.verdicts, conclusion.deliveries)))
+def is_left_to_a_message(context: TurnContext) -> bool:
+    """Whether that is only because we do not know the client."""
+    profile = context.profile
+    return profile.on_failure == "auto" and not profile.observe and _wanted(context) == "message"
 
 
-def as_error(failed: FailedTurn) -> Conclusion:
+def _wanted(context: TurnContext) -> LastResort:
+    profile, client = context.profile, context.client
+    if profile.on_failure != "auto":
+        return profile.on_failure
+    if client is clients.UNKNOWN and profile.client == "auto":
+        client = clients.by_prompt(context.conversation)
+    return "call" if client is clients.UNKNOWN and _must_call(context) else client.last_resort
+
+
+def _must_call(context: TurnContext) -> bool:
+    return context.request.tool_choice.mode == "required"
+
+
+def _with_coaching(failed: FailedTurn, verdict: Verdict, resort: LastResort) -> Delivery:
+    """The valid calls and the coaching as text. But for `message`, a call carries it too."""
+    coached = _coached(verdict, verdict.calls, failed.words)
+    if resort == "message" or coached.finish is Finish.HALTED:
+        return coached
+    calls = error_calls.CARRIED_BY[resort](failed.context, verdict)
+    if calls == verdict.calls:
+        return coached
+    out = delivery(verdict.reply, coached.text, calls)
+    # Codex stops at a cut, whatever it holds.
+    return replace(out, finish=Finish.CALLS, rules=(*coached.rules, rules.ERROR_CALL))
+
+
+def _as_error(failed: FailedTurn) -> Conclusion:
     refusals = [refusal for verdict in failed.verdicts for refusal in verdict.refusals]
     return Fail(ApiError(422, "invalid_tool_call", _coaching(refusals, failed.words)))
 
 
-def as_sent(failed: FailedTurn) -> Conclusion:
+def _as_sent(failed: FailedTurn) -> Conclusion:
     """The faulty call, text or parser error as it came."""
     if is_parser_error(failed.answer.error):
         return RelayError()
@@ -65,24 +105,9 @@ def as_sent(failed: FailedTurn) -> Conclusion:
     return Deliver(tuple(map(_passed, failed.verdicts)))
 
 
-def as_suits_the_client(failed: FailedTurn) -> Conclusion:
-    context = failed.context
-    client = context.client
-    if client is clients.UNKNOWN and context.profile.client == "auto":
-        client = clients.by_prompt(context.conversation)
-    return GIVE_UP[client.last_resort](failed)
-
-
-GIVE_UP: dict[str, Callable[[FailedTurn], Conclusion]] = {
-    "auto": as_suits_the_client,
-    "tool": as_tool,
-    "message": as_message,
-    "error": as_error,
-    "pass": as_sent,
-}
-
-# It must not look like a whole one, and no coaching can mend it.
-_HALF_AN_ANSWER = Fail(broken("stopped before its end"))
+def _is_half_an_answer(failed: FailedTurn, verdict: Verdict) -> bool:
+    has_only_words = not verdict.judged and bool(verdict.reply.text.strip())
+    return has_only_words and _stopped_short(failed, verdict)
 
 
 def _stopped_short(failed: FailedTurn, verdict: Verdict) -> bool:
@@ -114,40 +139,3 @@ def _passed(verdict: Verdict) -> Delivery:
     return delivery(
         verdict.reply, followed_by(verdict, verdict.reply.held, coaching_of(forbidden)), calls
     )
-
-
-def _with_error_call(verdict: Verdict, coached: Delivery) -> Delivery:
-    if not verdict.refusals or coached.finish is Finish.HALTED:
-        return coached
-    arguments = json.dumps({"error": coaching_of(verdict.refusals)})
-    out = delivery(
-        verdict.reply, coached.text, [*coached.calls, ToolCall("", ERROR_TOOL, arguments)]
-    )
-    # Codex stops at a cut, whatever it holds.
-    return replace(out, finish=Finish.CALLS, rules=(*coached.rules, rules.ERROR_CALL))
-
-
-def _may_call_the_error_tool(context: TurnContext) -> bool:
-    if context.request.tool_choice.mode == "none":
-        return False
-    if ERROR_TOOL in context.allowed.tools or ERROR_TOOL in context.allowed.withheld:
-        return False
-    latest = list(_turns(context.conversation))[-_MAX_IN_A_ROW:]
-    return len(latest) < _MAX_IN_A_ROW or not all(map(_is_error_turn, latest))
-
-
-def _turns(conversation: Sequence[Message]) -> Iterator[list[Message]]:
-    """The model's turns. In Responses, one is several entries."""
-    turn: list[Message] = []
-    for message in (*conversation, None):
-        if message and message.role == "assistant":
-            turn.append(message)
-        elif turn:
-            yield turn
-            turn = []
-
-
-def _is_error_turn(turn: list[Message]) -> bool:
-    """OpenCode gives the call another name and drops its arguments, so our mark counts too."""
-    names = [call.name for message in turn for call in message.calls]
-    return ERROR_TOOL in names or (bool(names) and any(MARK in message.text for message in turn))

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from proxy.model import rules
 from proxy.model.edits import Edit, Unstreamed
-from proxy.model.errors import REJECTIONS
+from proxy.model.errors import REJECTIONS, BackendError
 from proxy.model.events import Finish
 from proxy.model.reply import Answer
 from proxy.model.verdict import Reask, Verdict
@@ -15,22 +15,28 @@ from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover import forms
 from proxy.turn.recover.constrain import Narrowing, narrowing_of
+from proxy.turn.recover.siblings import with_siblings
 from proxy.turn.reply.judge import judge
 from proxy.turn.reply.policy import permitted
 from proxy.turn.request import outbound
 from repair.internal import MARK
 
+_QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
 T = TypeVar("T")
 # It yields the edits for each request, and is sent the answer, or None if none came.
 Asking: TypeAlias = Generator[Sequence[Edit], Answer | None, T]
 
 
 class Retried(Struct, frozen=True):
-    """`accepted` has good calls, or words that count. Other `words` are the last that were said."""
+    """`accepted` has good calls, or words that count. Other `words` are the last that were said.
+
+    `error` is the backend's, if that ended the asking.
+    """
 
     reasks: tuple[Reask, ...] = ()
     accepted: Verdict | None = None
     words: str = ""
+    error: BackendError | None = None
 
 
 class _Form(Struct, frozen=True):
@@ -39,16 +45,21 @@ class _Form(Struct, frozen=True):
     narrowing: Narrowing | None = None
 
 
-def may_reask(context: TurnContext, verdicts: Sequence[Verdict]) -> bool:
+def may_reask(context: TurnContext, answer: Answer) -> bool:
     request, profile = context.request, context.profile
     if not profile.retries or profile.observe or request.tool_choice.mode == "none":
         return False
-    return len(verdicts) == request.choices == 1 and not verdicts[0].cut
+    return len(answer.replies) == request.choices == 1 and not answer.is_settled
+
+
+def is_a_question(words: str) -> bool:
+    """It is for the user. Pressed further, a model invents the value that it asked for."""
+    return words.rstrip("*_").endswith(_QUESTION_MARKS)
 
 
 class Reasker:
     def __init__(self, context: TurnContext, answer: Answer, first: Verdict) -> None:
-        self._context, self._first = context, first
+        self._context, self._answer, self._first = context, answer, first
         self._server = context.server_of(answer)
         self._peek = outbound.peek(context, self._server)
         self._notes = 0
@@ -59,15 +70,17 @@ class Reasker:
         latest, words = self._first, ""
         for attempt in range(1, self._context.profile.retries + 1):
             answer, form = yield from self._ask(latest, attempt)
-            if answer is None or form is None:
-                return Retried((*reasks, Reask()))
-            new = self._verdict(answer, form)
-            reasks.append(Reask(new, answer.usage, answer.stored_as))
-            if self._is_acceptable(new):
+            if answer is None or form is None or not _can_be_judged(answer):
+                return Retried((*reasks, Reask()), error=answer.error if answer else None)
+            own = self._verdict(answer, form)
+            reasks.append(Reask(own, answer.usage, answer.stored_as))
+            new = with_siblings(self._context, latest, own) if own.judged else own
+            # A stored response must hold every call that the client will answer.
+            if self._is_acceptable(new) and (new is own or not self._context.request.stored):
                 return Retried(tuple(reasks), new)
             if not (new.judged or form.narrowing or MARK in new.reply.text):  # an echo is no answer
                 words = new.reply.text.strip() or words
-            if new.cut or not self._may_insist(new):
+            if new.cut or self._first.cut or is_a_question(words) or not self._may_insist(new):
                 break
             latest = new if new.refusals and new.judged else latest
         return Retried(tuple(reasks), None, words)
@@ -83,7 +96,7 @@ class Reasker:
                 answer = yield (*form.edits, Unstreamed())
             if not _is_rejection(answer):
                 self._notes += form.name == "note"
-                return answer if _can_be_judged(answer) else None, form
+                return answer, form
             self._rejected.add(form.name)
         return None, None
 
@@ -100,7 +113,7 @@ class Reasker:
         has_only_calls = verdict.judged and not (verdict.problem or verdict.doubt)
         # A stored conversation would keep the refused calls for all its later turns.
         if attempt == 1 and has_only_calls and not context.request.stored:
-            yield _Form("results", forms.as_tool_results(verdict))
+            yield _Form("results", forms.as_tool_results(verdict, self._answer))
         if "note" not in self._rejected:
             yield _Form("note", forms.as_note(verdict, self._notes))
 
@@ -147,7 +160,6 @@ def _is_rejection(answer: Answer | None) -> bool:
     return error is not None and error.status in REJECTIONS and not is_parser_error(error)
 
 
-def _can_be_judged(answer: Answer | None) -> bool:
-    if answer is None or answer.replies[0].finish is Finish.HALTED:
-        return answer is not None and is_parser_error(answer.error)
-    return answer.error is None or is_parser_error(answer.error)
+def _can_be_judged(answer: Answer) -> bool:
+    is_sound = answer.error is None and answer.replies[0].finish is not Finish.HALTED
+    return is_sound or is_parser_error(answer.error)

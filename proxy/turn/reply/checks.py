@@ -46,6 +46,10 @@ def check_call(context: TurnContext, call: ToolCall, ending: Ending) -> Judged:
     return _judged(context, call, _outcome(context, call.full_name, arguments, ending), ending)
 
 
+def check_nothing(call: ToolCall) -> Judged:
+    return Judged(call, _as_sent(call.full_name, call.arguments), (call,))
+
+
 def _fault_of_the_reply(call: Candidate, answer: Answer, reply: Reply) -> tuple[Rule, str] | None:
     if answer.garbled and "\ufffd" in call.call.arguments:
         return rules.INVALID_UTF8, "It held bytes that are not text. Send it again."
@@ -62,7 +66,7 @@ def _unchecked(call: ToolCall, ending: Ending) -> Judged:
     """Free text has no form that would show a cut, so only the finish reason can vouch for it."""
     if ending != "stop":
         return refused(call, RULES["cut-off"], "It may be incomplete.")
-    return Judged(call, _as_sent(call.full_name, call.arguments), (call,))
+    return check_nothing(call)
 
 
 def _takes_none(tool: DeclaredTool | None) -> bool:

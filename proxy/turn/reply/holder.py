@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from proxy.model.errors import ApiError, BackendError, broken, over_limit
 from proxy.model.events import (
     CUTS,
+    AlreadySettled,
     Broke,
     CallDelta,
     CallDone,
@@ -23,6 +24,7 @@ from proxy.model.events import (
     Stored,
     Text,
     Thought,
+    ThoughtFields,
     Tokens,
     Usage,
 )
@@ -30,7 +32,7 @@ from proxy.model.reply import Answer, Reply
 from proxy.model.settings import MAX_HELD_BYTES, MIB
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.assembler import Assembler
-from repair.internal import MAX_CALLS, Rule, Scanner
+from repair.internal import MAX_CALLS, Json, Rule, Scanner
 
 # Text that has gone out is kept only as context for a re-ask, and reasoning for a call at its end.
 _REMEMBERED_CHARS = 1 << 18
@@ -106,7 +108,8 @@ class Holder:
         self._choices: dict[int, _Choice] = {}
         self._usage = Usage()
         self._error: BackendError | None = None
-        self._garbled = False
+        self._garbled = self._is_settled = False
+        self._thought_fields: dict[str, Json] | None = None
         self._fingerprint = self._stored_as = ""
 
     @property
@@ -138,13 +141,15 @@ class Holder:
             garbled=self._garbled,
             fingerprint=self._fingerprint,
             stored_as=self._stored_as,
+            is_settled=self._is_settled,
+            thought_fields=self._thought_fields,
             size=self.size,
         )
 
     def _text(self, event: Text) -> Text:
         choice, text = self._choices.get(event.choice) or self._choice(event.choice), event.text
         if choice.scanner is None and text and self._rescues:
-            choice.scanner = Scanner(self._context.allowed.toolset, self._context.profile.posture)
+            choice.scanner = self._context.scanner()
         free = choice.scanner.feed(text) if choice.scanner else text
         if not choice.held_chars and len(free) == len(text):
             choice.text.add(text)
@@ -208,6 +213,10 @@ class Holder:
                 self._fingerprint = event.fingerprint
             case Stored():
                 self._stored_as = event.id
+            case ThoughtFields():
+                self._thought_fields = event.fields
+            case AlreadySettled():
+                self._is_settled = True
             case Garbled():
                 self._garbled = True
 

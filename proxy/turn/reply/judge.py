@@ -4,7 +4,7 @@ from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Verdict
 from proxy.turn import wording
 from proxy.turn.context import TurnContext
-from proxy.turn.reply.checks import check
+from proxy.turn.reply.checks import check, check_nothing
 from proxy.turn.reply.choose import choose
 from proxy.turn.reply.readings import readings_of
 from proxy.turn.reply.repeats import without_repeats
@@ -22,3 +22,8 @@ def judge(context: TurnContext, answer: Answer, reply: Reply) -> Verdict:
     changes = (*reply.fixes, *choice.rules, *repeats)
     is_cut = readings.ending == "length"
     return Verdict(readings.reply, choice.prose, judged, is_cut, changes, problem, choice.doubt)
+
+
+def trusted(reply: Reply) -> Verdict:
+    """For a reply that another toolmend has settled."""
+    return Verdict(reply, reply.held, tuple(check_nothing(call) for call in reply.calls))

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from proxy.model import rules
 from proxy.model.verdict import Forbidden, Judged, Verdict
 from proxy.turn.context import TurnContext
-from proxy.turn.wording import forbidden, names, refusal
+from proxy.turn.wording import ERROR_TOOL, forbidden, names, refusal
 from repair import Unrepairable
 
 
@@ -20,6 +20,17 @@ def permitted(context: TurnContext, verdict: Verdict) -> Verdict:
         text = _demand(choice.names) if choice.names else "Answer with a tool call, not in words."
         return replace(verdict, problem=refusal(rules.TOOL_CHOICE, text), doubt=None)
     return verdict
+
+
+def within_the_allowlist(context: TurnContext, verdict: Verdict) -> Verdict:
+    """For a settled reply, whose error call is no real one."""
+
+    def checked(judged: Judged) -> Judged:
+        is_an_error = judged.tool == ERROR_TOOL and ERROR_TOOL not in context.allowed.withheld
+        reason = None if is_an_error else _against_the_allowlist(context, judged)
+        return replace(judged, outcome=reason, calls=()) if reason else judged
+
+    return replace(verdict, judged=tuple(map(checked, verdict.judged)))
 
 
 def _permitted(context: TurnContext, judged: Judged) -> Judged:

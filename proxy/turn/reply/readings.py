@@ -10,7 +10,7 @@ from proxy.turn.known.servers import is_parser_error
 from proxy.turn.reply.raw_text import raw_text_of
 from proxy.turn.reply.rule_errors import unless_it_raises
 from repair import Ending
-from repair.internal import Findings, Leak, RawCalls, calls_that_end, raw_calls
+from repair.internal import Findings, Leak, RawCalls, bare_arguments, calls_that_end, raw_calls
 
 # A server may count a few tokens past the limit. One that is further over has ignored it.
 _LIMIT_SLACK = 8
@@ -73,7 +73,11 @@ def _in_the_text(context: TurnContext, reply: Reply, ending: Ending) -> Findings
     found = unless_it_raises(lambda: scanner.finish(ending, context.echoes()))
     if found is None or any(context.is_opaque(leak.name) for leak in found.leaks):
         return Findings(reply.held)
-    return found
+    name = context.demanded_tool
+    if not name or reply.calls or reply.released or any(leak.name == name for leak in found.leaks):
+        return found
+    bare = bare_arguments(reply.held, context.allowed.toolset.by_name[name], ending)
+    return Findings("", (bare,)) if bare else found
 
 
 def _in_the_reasoning(context: TurnContext, reply: Reply, ending: Ending) -> tuple[Leak, ...]:

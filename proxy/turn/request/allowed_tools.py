@@ -1,5 +1,6 @@
 """A request's tools, compiled once for all the requests that repeat them."""
 
+import hashlib
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from cachetools import LRUCache
 from msgspec import Raw
 
 from proxy.model.calls import AllowedTools, DeclaredTool
+from proxy.turn.known import clients
 from proxy.turn.known.clients import Client
 from repair import Toolset
 from repair.internal import Json
@@ -27,14 +29,20 @@ Allowlist = frozenset[str] | None
 
 
 def allowed_tools(
-    tools: Sequence[DeclaredTool], allowlist: Allowlist, client: Client
+    tools: Sequence[DeclaredTool], allowlist: Allowlist, known: Client | None
 ) -> AllowedTools:
+    """If the client is not `known`, its tools may tell it."""
+    client = known or clients.by_tools(tools)
     by_name = {tool.full_name: tool for tool in tools if _is_allowed(tool, allowlist)}
     functions = (_function(tool, client) for tool in by_name.values() if tool.kind != "opaque")
-    withheld = frozenset(tool.full_name for tool in tools) - by_name.keys()
-    has_references = any("'$ref'" in str(tool.definition) for tool in by_name.values())
+    definitions = repr([tool.definition for tool in by_name.values()])
     return AllowedTools(
-        Toolset({"function": each} for each in functions), by_name, withheld, has_references
+        Toolset({"function": each} for each in functions),
+        by_name,
+        withheld=frozenset(tool.full_name for tool in tools) - by_name.keys(),
+        has_references="'$ref'" in definitions,
+        client=client.name,
+        digest=hashlib.sha256(definitions.encode()).digest(),
     )
 
 
@@ -53,6 +61,8 @@ def _function(tool: DeclaredTool, client: Client) -> dict[str, Json]:
         return {**tool.definition, "name": tool.full_name}
     if client.closed_schemas == "its own too" and not tool.name.startswith("mcp__"):
         schema = {key: value for key, value in schema.items() if key != "$schema"}
+    if client.own_tool and client.own_tool[0] == tool.name:
+        schema = schema | {"properties": {client.own_tool[1]: {}}}
     remarks = client.remarks.get(tool.name) or client.remarks.get("*")
     if remarks and schema.get("additionalProperties") is False:
         patterns: Json = {f"^(?:{'|'.join(remarks)})$": {}}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Literal
 from weakref import WeakKeyDictionary
 
 from proxy.model import rules
@@ -14,6 +15,7 @@ from proxy.turn.request.prompted import tools_as_text
 from repair import Toolset
 from repair.internal import Json, Rule
 
+_LONGEST_PHRASE = 8  # in words. A pattern that matches more has a gap, and its end tells most
 SchemaChange = Callable[[Json], Json]
 # A toolset's schemas after a change, for as long as the toolset is cached.
 _changed: WeakKeyDictionary[Toolset, dict[SchemaChange, Schemas]] = WeakKeyDictionary()
@@ -21,11 +23,15 @@ _changed: WeakKeyDictionary[Toolset, dict[SchemaChange, Schemas]] = WeakKeyDicti
 
 @dataclass(frozen=True, eq=False)
 class Mend:
-    """`error` is a pattern for the errors that call for it."""
+    """`error` is a pattern for the errors that call for it.
+
+    One `about` the schemas says nothing of other tools, so it is remembered only for the same ones.
+    """
 
     rule: Rule
     error: str
     edit: Callable[[TurnContext], Edit]
+    about: Literal["the template", "the schemas"] = "the template"
 
 
 def _schemas(change: SchemaChange) -> Callable[[TurnContext], Schemas]:
@@ -58,8 +64,8 @@ INLINE_REFS = Mend(rules.INLINE_REFS, "", _schemas(schemas.inlined))
 # In the order in which they are tried and made: schemas, and then the history from coarse to fine.
 MENDS = (
     INLINE_REFS,
-    Mend(rules.PLAINER_SCHEMA, _SCHEMA_ERROR, _schemas(schemas.plainer)),
-    Mend(rules.BARE_SCHEMA, _SCHEMA_ERROR, _schemas(schemas.barest)),
+    Mend(rules.PLAINER_SCHEMA, _SCHEMA_ERROR, _schemas(schemas.plainer), "the schemas"),
+    Mend(rules.BARE_SCHEMA, _SCHEMA_ERROR, _schemas(schemas.barest), "the schemas"),
     Mend(rules.PROMPTED_TOOLS, r"does not support tools", tools_as_text),
     Mend(
         rules.ONE_CALL_A_TURN,
@@ -91,6 +97,15 @@ def may_mend(context: TurnContext, mend: Mend) -> bool:
 
 def mends_for(context: TurnContext, error: BackendError) -> Iterator[Mend]:
     for mend in MENDS:
-        is_named = mend.error and re.search(mend.error, error.message[:2000], re.IGNORECASE)
+        found = re.finditer(mend.error, error.message[:2000], re.IGNORECASE) if mend.error else ()
+        is_named = any(not _is_quoted(words[0], context.body) for words in found)
         if is_named and may_mend(context, mend):
             yield mend
+
+
+def _is_quoted(phrase: str, request: bytes) -> bool:
+    """Whether an error may only repeat the request, as a validator's does. Escapes do not count."""
+    words = re.findall(rb"[a-zA-Z]+", phrase.encode("utf-8", "replace"))
+    words = words if len(words) <= _LONGEST_PHRASE else words[-_LONGEST_PHRASE // 2 :]
+    between = rb"(?:\\u[0-9a-f]{4}|\\[nrt]|[^a-z])++"
+    return re.search(between.join(words), request, re.IGNORECASE) is not None

@@ -22,7 +22,7 @@ answer in words."""
 
 
 def tools_as_text(context: TurnContext) -> ToolsAsText:
-    return ToolsAsText(_instructions(context), _written, ("<tool_response>", "</tool_response>"))
+    return ToolsAsText(_instructions(context), _written, "tool_response")
 
 
 def _instructions(context: TurnContext) -> str:

@@ -14,6 +14,7 @@ from proxy.model.events import (
     Signature,
     Text,
     Thought,
+    ThoughtFields,
     Tokens,
     Usage,
 )
@@ -24,13 +25,14 @@ from proxy.wire.decoder import Decoder, Piece, tokens_in
 from repair.internal import Json, Path
 
 _OTHER_CONTENT = frozenset(("refusal", "audio", "function_call", "images"))
+_REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_KEYS = ("index", "id", "function", "custom")
 
 
 class ChatDecoder(Decoder):
     def __init__(self, ours: Sequence[Edit] = ()) -> None:
         super().__init__(ours)
-        self._began = self._is_signed = False
+        self._began = self._is_signed = self._has_thought = False
         self._ids = TokenIds()
         self._hides_logprobs = Peek("logprobs") in ours
         if Peek("token ids") in ours:
@@ -103,6 +105,9 @@ class ChatDecoder(Decoder):
         finish = finish_of(choice.get("finish_reason"))
         if finish:
             yield Finished(finish, number)
+        if not self._has_thought and _reasoning(message):
+            self._has_thought = True
+            yield ThoughtFields({key: None for key in _REASONING_KEYS if message.get(key)})
         has_parts = message.get("content") and not _content(message)
         if has_parts or any(message[key] for key in _OTHER_CONTENT.intersection(message)):
             yield Output("content", number)
@@ -117,7 +122,7 @@ class ChatDecoder(Decoder):
         if isinstance(piece, CallDelta):
             return "arguments" if piece.kind == "function" else "input"
         delta = source["choices"][0]["delta"]
-        keys = [key for key in ("content", "reasoning_content", "reasoning") if delta.get(key)]
+        keys = [key for key in ("content", *_REASONING_KEYS) if delta.get(key)]
         return keys[0] if len(keys) == 1 else ""
 
 

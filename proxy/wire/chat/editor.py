@@ -71,7 +71,8 @@ class ChatEditor(Editor):
             {"role": "tool", "tool_call_id": call.id, "content": result}
             for call, result in replay.results
         ]
-        return [{"role": "assistant", "content": replay.text, "tool_calls": calls}, *results]
+        turn = {"role": "assistant", "content": replay.text, "tool_calls": calls}
+        return [turn | dict.fromkeys(replay.thought_fields, replay.reasoning), *results]
 
     def _constraint(self, schema: Json) -> Fields:
         spec = {"name": "arguments", "schema": schema}

@@ -42,7 +42,9 @@ class ChatEncoder(Encoder):
         return rawjson.dumps(document | {"choices": choices})
 
     def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]:
-        pairs = zip(document["choices"], conclusion.deliveries, strict=False)
+        pairs = zip(
+            document["choices"] or self._blank()["choices"], conclusion.deliveries, strict=False
+        )
         rewritten: dict[str, Json] = document | {"choices": [_choice(*pair) for pair in pairs]}
         return _with_usage(rewritten, conclusion.usage) if conclusion.usage else rewritten
 
@@ -57,7 +59,10 @@ class ChatEncoder(Encoder):
         return event.raw if event.source is self._seen else self._chunk(event.raw, event.source)
 
     def _other(self, event: Other) -> bytes:
-        if event.source.get("choices"):
+        choices = event.source.get("choices")
+        # LiteLLM's usage comes with an empty choice, and the SDK keeps the last chunk's alone.
+        is_empty = choices and not (_says_something(choices[0]) or choices[0].get("finish_reason"))
+        if choices and not (is_empty and self._finishes and event.source.get("usage")):
             return self._chunk(event.raw, event.source)
         if not event.source.get("usage"):
             return event.raw

@@ -15,6 +15,7 @@ from proxy.model.events import (
     Output,
     Text,
     Thought,
+    ThoughtFields,
     Usage,
 )
 from proxy.wire import rawjson
@@ -41,7 +42,7 @@ class MessagesDecoder(Decoder):
             elif block["type"] == "text":
                 yield Text(block["text"])
             else:
-                yield _other_block(block)
+                yield from _other_block(block)
 
     def _frame(self, source: Json, data: bytes, frame: bytes) -> Iterator[Event]:
         kind = source["type"]
@@ -72,7 +73,7 @@ class MessagesDecoder(Decoder):
             if block.get("text"):
                 yield Text(block["text"])
         else:
-            yield from (_other_block(block), Other(frame, source))
+            yield from (*_other_block(block), Other(frame, source))
 
     def _continue(self, source: Json, frame: bytes) -> Iterator[Event]:
         index, delta = source["index"], source.get("delta") or {}
@@ -90,7 +91,7 @@ class MessagesDecoder(Decoder):
         elif isinstance(delta.get("thinking"), str):
             yield Thought(delta["thinking"], frame, source)
         else:
-            yield Other(frame, source)
+            yield from (*_signature(delta), Other(frame, source))
 
     def _error_in(self, source: Json) -> Json:
         is_bare = "message" in source and "code" in source  # llama.cpp's has no wrapper
@@ -104,10 +105,14 @@ def _call(block: Json, arguments: str) -> ToolCall:
     return ToolCall(str(block.get("id") or ""), str(block.get("name")), arguments, source=block)
 
 
-def _other_block(block: Json) -> Event:
-    return (
-        Thought(block.get("thinking") or "") if block["type"] == "thinking" else Output("content")
-    )
+def _other_block(block: Json) -> list[Event]:
+    if block["type"] == "thinking":
+        return [Thought(block.get("thinking") or ""), *_signature(block)]
+    return [Output("server call" if block["type"].endswith("_tool_use") else "content")]
+
+
+def _signature(part: Json) -> list[Event]:
+    return [ThoughtFields({"signature": part["signature"]})] if part.get("signature") else []
 
 
 def _usage(message: Json) -> Usage:

@@ -56,7 +56,10 @@ class MessagesEditor(Editor):
     def _read_tool(self, entry: Json) -> DeclaredTool:
         if entry.get("type") not in (None, "custom"):
             return DeclaredTool(entry["name"], "opaque")
-        return DeclaredTool(entry["name"], definition=as_function(entry))
+        definition = without(entry, "input_schema", "type")
+        return DeclaredTool(
+            entry["name"], definition=definition | {"parameters": entry.get("input_schema")}
+        )
 
     def _earlier_calls(self, entry: Raw) -> Iterator[Raw]:
         content = rawjson.members(entry).get("content", NULL)
@@ -66,6 +69,9 @@ class MessagesEditor(Editor):
 
     def _replayed(self, replay: Replay) -> list[Json]:
         said = [{"type": "text", "text": replay.text}] if replay.text.strip() else []
+        if replay.reasoning:
+            thought = {"type": "thinking", "thinking": replay.reasoning, "signature": ""}
+            said = [thought | replay.thought_fields, *said]
         uses = [tool_use(call) for call, _ in replay.results]
         results = [
             {"type": "tool_result", "tool_use_id": call.id, "content": result, "is_error": True}
@@ -90,7 +96,3 @@ class MessagesEditor(Editor):
 
     def _constraint(self, schema: Json) -> Fields:
         return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
-
-
-def as_function(tool: dict[str, Json]) -> dict[str, Json]:
-    return without(tool, "input_schema", "type") | {"parameters": tool.get("input_schema")}

@@ -11,7 +11,13 @@ from proxy.wire.framing import sse
 from proxy.wire.messages.finish_reasons import REASONS, finish_of
 from repair.internal import Json
 
-_ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 413: "request_too_large"}
+_ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    503: "overloaded_error",
+}
 
 
 class MessagesEncoder(Encoder):

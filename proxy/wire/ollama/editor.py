@@ -44,7 +44,8 @@ class OllamaEditor(Editor):
             {"role": "tool", "content": result, "tool_name": call.name, "tool_call_id": call.id}
             for call, result in replay.results
         ]
-        return [{"role": "assistant", "content": replay.text, "tool_calls": calls}, *results]
+        turn = {"role": "assistant", "content": replay.text, "tool_calls": calls}
+        return [turn | ({"thinking": replay.reasoning} if replay.reasoning else {}), *results]
 
     def _constraint(self, schema: Json) -> Fields:
         return {"format": schema}

@@ -19,6 +19,7 @@ from proxy.model.events import (
     Stored,
     Text,
     Thought,
+    ThoughtFields,
     Tokens,
     Usage,
 )
@@ -130,7 +131,9 @@ class ResponsesDecoder(Decoder):
                     yield from _unstreamed(place, number, part["text"])
                 else:
                     yield Output("content")
-        elif item["type"] != "reasoning":
+        elif item["type"] == "reasoning":
+            yield ThoughtFields(item)
+        else:
             yield Output("server call" if item["type"].endswith("_call") else "content")
 
     def _last(self, source: Json, data: bytes, frame: bytes) -> Iterator[Event]:

@@ -87,7 +87,8 @@ class ResponsesEditor(Editor):
             {"type": f"{call['type']}_output", "call_id": call["call_id"], "output": result}
             for call, (_, result) in zip(calls, replay.results, strict=True)
         ]
-        return said + calls + results
+        thought = [replay.thought_fields] if replay.thought_fields else []
+        return thought + said + calls + results
 
     def _noted(self, last: Json, note: str) -> list[Json]:
         if isinstance(last.get("output"), str | list):

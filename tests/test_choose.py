@@ -460,3 +460,19 @@ def test_the_calls_that_end_the_reasoning_count_if_nothing_else_was_said():
 def test_silence(reply, verdict):
     got = chosen(**reply)
     assert (got.calls, got.problem + got.doubt) == ([], verdict)
+
+
+def test_lost_calls_take_their_places_among_the_reported():
+    assert chosen(hermes(LIST, TIDE, REMOVE), [TIDE]).calls == [LIST, TIDE, REMOVE]
+
+
+def test_only_the_last_call_answers_for_braces_that_are_left_over():
+    choice = choice_of(None, [LIST, REMOVE, TIDE], text=', "depth": 2}')
+    assert [bool(each.fault) for each in choice.calls] == [False, False, True]
+    assert choice.calls[-1].call.name == TIDE[0]
+
+
+def test_an_unreadable_attempt_beside_a_call_asks_for_both():
+    text = "@@use get_tide | harbour=Cork @@"
+    doubt = choice_of(f"{text}\n{hermes(LIST)}", [LIST], text=text).doubt
+    assert (doubt.tools, doubt.least_calls) == (("get_tide",), 2)

@@ -155,3 +155,11 @@ async def test_a_tag_that_the_user_wrote_too_stays_in_a_valid_call(rig, backend,
     for prompt, label in (("Label it tea</parameter>", "tea</parameter>"), ("Go.", "tea")):
         got = await rig.ask(mode, history=[{"role": "user", "content": prompt}])
         assert got.calls == [("set_timer", {"minutes": 7, "label": label})]
+
+
+async def test_a_call_of_its_own_that_a_result_repeats_is_no_echo(peeking, backend):
+    made = {"id": "a", "function": {"name": "set_timer", "arguments": '{"minutes": 7}'}}
+    result = {"role": "tool", "tool_call_id": "a", "content": WRITTEN}
+    backend.will(GOOD | {"raw": WRITTEN})
+    got = await peeking.ask(history=[{"role": "assistant", "tool_calls": [made]}, result])
+    assert (got.calls, len(backend.seen)) == (SEVEN, 1)

@@ -145,3 +145,44 @@ async def test_models_that_share_their_tools_do_not_share_an_allowlist(start, ba
         got = await rig.ask(tools=[BASH, TIMER], model=model)
         assert got.calls == [("bash", {})] * (model == "large") + SEVEN
         assert len(backend.seen[-1].json["tools"]) == len(got.calls)
+
+
+@pytest.mark.parametrize(
+    ("profile", "choice", "coaching"),
+    [
+        ("tools: [other]", "auto", 'The tools are: "other".'),
+        ("", "none", "No tool may be called now."),
+        ("", {"type": "function", "function": {"name": "other"}}, 'Call the tool "other" now.'),
+    ],
+)
+async def test_the_model_is_told_what_it_may_call(start, backend, profile, choice, coaching):
+    backend.will(calls('{"minutes": 7}'))
+    rig = await start(f"defaults: {{retries: 0, {profile}}}")
+    got = await rig.ask(tools=[TIMER, tool("other", {})], tool_choice=choice)
+    assert got.calls == []
+    assert '"set_timer" did not run' in got.text and coaching in got.text
+
+
+async def test_calls_to_two_tools_are_no_repeat(rig, backend):
+    made = [{"name": name, "arguments": "{}"} for name in "ab"]
+    backend.will({"calls": made, "finish": "tool_calls"})
+    got = await rig.ask(tools=[tool("a", {}), tool("b", {})], parallel_tool_calls=False)
+    assert got.calls == [("a", {}), ("b", {})]
+
+
+async def test_two_faulty_calls_are_no_repeat(start, backend):
+    backend.will(calls("{}", '{"minutes": 0}'))
+    got = await (await start("defaults: {retries: 0}")).ask(parallel_tool_calls=False)
+    assert "is missing" in got.text and "at least 1" in got.text
+
+
+async def test_under_pass_a_sound_choice_beside_a_faulty_one_is_repaired(start, backend):
+    def choice(index, arguments):
+        made = {"id": "a", "function": {"name": "set_timer", "arguments": arguments}}
+        return {"index": index, "message": {"tool_calls": [made]}, "finish_reason": "tool_calls"}
+
+    backend.will(fails(200, {"choices": [choice(0, "{}"), choice(1, '{"minutes": "7"}')]}))
+    async with (await start("defaults: {on_failure: pass}")).post(n=2) as response:
+        choices = (await response.json())["choices"]
+    sent = [each["message"]["tool_calls"][0]["function"]["arguments"] for each in choices]
+    assert sent == ["{}", '{"minutes":7}']

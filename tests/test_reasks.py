@@ -197,3 +197,66 @@ async def test_bare_arguments_are_the_call_that_was_named(
         chat_mode, [TIMER, BEEP], tool_choice=named if choice == "named" else choice
     )
     assert (got.calls, got.text.startswith(text)) == (SEVEN * is_a_call, not is_a_call)
+
+
+def form_of(seen):
+    messages = seen.json["messages"]
+    if len(messages) > 1:
+        return "results"
+    return "note" if "[toolmend]" in messages[0]["content"] else "unchanged"
+
+
+OLLAMA = {"system_fingerprint": "fp_ollama"}
+EMPTY = says("", extra=OLLAMA)
+
+
+@pytest.mark.parametrize(
+    ("setting", "first", "forms"),
+    [
+        ("auto", EMPTY, ["unchanged", "note"]),
+        ("always", EMPTY, ["note", "note"]),
+        ("never", EMPTY, ["note", "note"]),
+        ("auto", BAD | {"extra": OLLAMA}, ["results", "note"]),
+        ("never", BAD | {"content": "@@use beep | times=2 @@"}, ["note", "note"]),
+    ],
+)
+async def test_the_forms_of_the_reasks(start, backend, setting, first, forms):
+    backend.will(first)
+    await (await start(f"defaults: {{peek: {setting}}}")).ask(tools=[TIMER, BEEP])
+    assert list(map(form_of, backend.seen[1:])) == forms
+
+
+async def test_each_note_is_about_the_latest_fault_and_more_insistent(start, backend):
+    backend.will(BAD, calls('{"minutes": 0}'), says("Sorry."), says("[toolmend] Sorry."), EMPTY)
+    got = await (await start("defaults: {retries: 4}")).ask()
+    notes = [seen.json["messages"][0]["content"] for seen in backend.seen[2:]]
+    assert all("at least 1" in note for note in notes)
+    assert [note.count("nothing else") + note.count("try 4") for note in notes] == [0, 1, 2]
+    assert got.text.endswith("\n\nSorry.")
+
+
+async def test_a_note_that_the_server_rejects_is_not_sent_again(start, backend):
+    backend.will(BAD, BAD, fails(400, {"error": "no"}), GOOD)
+    assert ((await (await start("defaults: {retries: 4}")).ask()).calls, len(backend.seen)) == (
+        [],
+        3,
+    )
+
+
+@pytest.mark.parametrize(
+    ("again", "made"),
+    [
+        (GOOD | {"finish": "content_filter"}, []),
+        (fails(500, {"error": "error parsing tool call"}), SEVEN),
+    ],
+)
+async def test_a_halted_reask_ends_the_asking_and_a_parsers_error_does_not(
+    rig, backend, again, made
+):
+    backend.will(BAD, again, GOOD)
+    assert (await rig.ask()).calls == made
+
+
+async def test_a_fault_beside_a_doubt_gets_every_reask(rig, backend):
+    backend.will(BAD | {"content": "@@use beep | times=2 @@"}, says("Hm."), GOOD)
+    assert (await rig.ask(tools=[TIMER, BEEP])).calls == SEVEN

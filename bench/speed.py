@@ -6,6 +6,7 @@ import itertools
 import secrets
 import statistics
 import sys
+import tempfile
 import time
 import urllib.request
 from pathlib import Path
@@ -131,6 +132,42 @@ async def raw_text_table(client, unknown, rounds):
     return table
 
 
+async def translation_table(client, relay, upstream, rounds):
+    """The relay carries the same turn in chat, which is what the backend is asked in."""
+    table = Table("translated to chat: CPU for one turn", "relay", "Messages", "Responses")
+    with tempfile.NamedTemporaryFile("w") as profiles:
+        print("defaults: {protocol: chat}", file=profiles, flush=True)
+        with toolmend(upstream, "--profiles", profiles.name) as proxy:
+            paths = workload.PATHS["messages"], workload.PATHS["responses"]
+            ways = [(relay, CHAT), *((proxy, path) for path in paths)]
+            for work, (reply, count) in TURNS.items():
+                if reply in ("clean", "paced", "burst"):
+                    costs = [
+                        [await cpu_on(client, *way, reply, count) for way in ways]
+                        for _ in range(rounds + 1)
+                    ]
+                    base, *others = map(statistics.mean, zip(*costs[1:], strict=True))
+                    table.add_row(
+                        work, f"{base * 1000:.2f} ms", *(f"{c / base:.2f}x" for c in others)
+                    )
+            asks = [
+                (url, path, workload.request("paced", True, path=path)) for (url, _), path in ways
+            ]
+            waits = [[await first_token(client, *ask) for ask in asks] for _ in range(200)]
+            medians = (
+                f"{statistics.median(each) * 1000:.2f} ms" for each in zip(*waits, strict=True)
+            )
+            table.add_row("first token, median", *medians)
+    return table
+
+
+async def cpu_on(client, server, path, reply, count):
+    (url, process), body = server, workload.request(reply, reply in workload.STREAMS, path=path)
+    before = cpu(process)
+    await load(client, url, itertools.repeat(body, count), path=path)
+    return (cpu(process) - before) / count
+
+
 async def first_token(client, url, path, body):
     start = time.perf_counter()
     async with post(client, url, body, path) as response:
@@ -211,6 +248,8 @@ async def run(rounds, requests, peers, protocols, works):
                 console.print(await cpu_table(client, servers, rounds, protocol, works))
             if "chat" in protocols and "clean" in works:
                 console.print(await raw_text_table(client, servers["toolmend"], rounds))
+            if "messages" in protocols:
+                console.print(await translation_table(client, servers["relay"], upstream, rounds))
             if requests:
                 console.print(await other_figures(client, servers, upstream, requests))
 

@@ -82,6 +82,7 @@ class Backend:
         self.script, self.seen = [says("Hi")], []
         # Answers to the proxy's own requests, which are not part of the script.
         self.own, self.asked = {"/v1/models": fails(404, {})}, []
+        self.own |= dict.fromkeys(("/v1/messages", "/v1/responses"), fails(400, {}))
 
     def is_a(self, owner, model="m"):
         self.own["/v1/models"] = fails(200, {"data": [{"id": model, "owned_by": owner}]})

@@ -476,3 +476,11 @@ def test_an_unreadable_attempt_beside_a_call_asks_for_both():
     text = "@@use get_tide | harbour=Cork @@"
     doubt = choice_of(f"{text}\n{hermes(LIST)}", [LIST], text=text).doubt
     assert (doubt.tools, doubt.least_calls) == (("get_tide",), 2)
+
+
+@pytest.mark.parametrize("start", ["", "<|python_tag|>"])
+@pytest.mark.parametrize(("end", "second"), [("", ("bash", "cut-off")), ('"}}', REMOVE)])
+def test_a_cut_call_after_a_semicolon_is_seen(start, end, second):
+    first = json.dumps({"name": LIST[0], "parameters": LIST[1]})
+    raw = f'{start}{first}; {{"name": "bash", "parameters": {{"command": "rm -rf build{end}'
+    assert chosen(raw, [LIST, REMOVE]).calls == [LIST, second]

@@ -198,3 +198,14 @@ async def test_check_and_doctor_name_an_unsound_schema(backend):
     result = await run("check", "--tools", "odd.json", "--arguments", "{}")
     assert (result.exit_code, place in result.output) == (0, True)
     assert place in (await doctor(backend, "--tools", "odd.json"))["schema"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("owner", "status", "translated"),
+    [("vllm", 400, [True, False]), ("llamacpp", 400, [False, True]), ("", 404, [True, True])],
+)
+async def test_doctor_says_which_route_each_agent_takes(backend, owner, status, translated):
+    backend.is_a(owner)
+    backend.own |= dict.fromkeys(("/v1/messages", "/v1/responses"), fails(status, {}))
+    lines = (await run("doctor", "--upstream", backend.url)).output.splitlines()
+    assert ["translated" in line for line in lines if " route: " in line] == translated

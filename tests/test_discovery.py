@@ -8,7 +8,7 @@ from bench.processes import free_port
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery, DiscoveryError
+from proxy.upstream.discovery import Discovery, DiscoveryError, Unlisted
 from tests.backend import answer, fails
 
 
@@ -27,10 +27,11 @@ def routes(bodies, *replies):
 
 
 def listing(name="m", **fields):
-    return {"/v1/models": {"data": [{"id": "another"}, {"id": name, **fields}]}}
+    owner = "vllm" if fields.get("owned_by") == "vllm" else None
+    return {"/v1/models": {"data": [{"id": "another", "owned_by": owner}, {"id": name, **fields}]}}
 
 
-VLLM = listing(max_model_len=65536)
+VLLM = listing(max_model_len=65536, owned_by="vllm")
 
 
 @pytest.fixture
@@ -47,6 +48,7 @@ def discover(backend, cleanup):
 
 
 NOT_LOADED = listing("M:latest") | {"/api/ps": {"models": []}}
+LOADED = {"key": "m", "loaded_instances": [{"id": "m:2", "config": {"context_length": 8000}}]}
 PROPS = {"/props": {"default_generation_settings": {"n_ctx": 4096}}}
 
 
@@ -58,10 +60,12 @@ PROPS = {"/props": {"default_generation_settings": {"n_ctx": 4096}}}
         (listing("x", aliases=["m"], meta={"n_ctx_train": 131072}) | PROPS, 4096),
         (NOT_LOADED | {"/api/show": {"parameters": 'stop "x"\nnum_ctx     32768'}}, 32768),
         (NOT_LOADED | {"/api/show": {"model_info": {"llama.context_length": 131072}}}, None),
+        (listing(max_input_tokens=9000), 9000),
+        (listing() | {"/api/v1/models": {"models": [LOADED]}}, 8000),
+        (listing("x", meta={"llamaswap": {"aliases": ["m"]}}), None),
         (listing(max_model_len=None), None),
         (listing(max_model_len="large", meta=[]), None),
     ],
-    ids=["vllm", "llama.cpp", "props", "modelfile", "only-trained-for", "null", "odd"],
 )
 async def test_the_context_window_is_the_one_that_is_served(discover, backend, bodies, context):
     backend.will(routes(bodies))
@@ -96,3 +100,27 @@ async def test_a_backend_without_the_model_is_explained(discover, backend, handl
 async def test_a_backend_that_is_down_is_explained(discover):
     with pytest.raises(DiscoveryError, match="cannot be reached"):
         await discover("m", f"http://127.0.0.1:{free_port()}")
+
+
+@pytest.mark.parametrize(
+    ("owner", "model", "error"),
+    [
+        ("vllm", "other", DiscoveryError),
+        ("library", "other", DiscoveryError),
+        ("library", "other:cloud", Unlisted),
+        ("openai", "other", Unlisted),
+        (None, "default_model", Unlisted),
+    ],
+)
+async def test_only_some_lists_prove_that_a_model_is_missing(
+    discover, backend, owner, model, error
+):
+    backend.will(fails(200, {"data": [{"id": "m", "owned_by": owner}]}))
+    with pytest.raises(DiscoveryError) as raised:
+        await discover(model)
+    assert raised.type is error
+
+
+async def test_a_backend_that_is_loading_is_waited_for(discover, backend):
+    backend.will(fails(503, {"error": {"message": "Loading model"}}), routes(VLLM))
+    assert await discover("m") == 65536

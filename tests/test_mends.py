@@ -282,3 +282,68 @@ async def test_its_reasks_are_text_too(rig, backend, mode):
     backend.will(*[toolless(says(CALL.replace("7", "0")))] * 2, toolless(says(CALL)))
     assert (await rig.ask(mode)).calls == SEVEN
     assert [role for role, _ in turns(backend.seen[2].json)][-2:] == ["assistant", "user"]
+
+
+QWENS_EFFORTS = "Unexpected reasoning effort. Supported types are xhigh (default), medium, and low."
+
+
+@pytest.mark.parametrize(
+    ("words", "asked", "sent"),
+    [
+        (QWENS_EFFORTS, "high", ["high", "medium", "medium", "low"]),
+        (QWENS_EFFORTS, "max", ["max", "xhigh", "xhigh", "low"]),
+        ('"m" does not support thinking', "high", ["high", None, None, None]),
+    ],
+)
+async def test_an_effort_becomes_the_nearest_that_is_taken(rig, backend, words, asked, sent):
+    backend.will(fails(500, {"error": words}), GOOD)
+    for effort in (asked, asked, "low"):
+        await rig.ask(reasoning_effort=effort)
+    assert [seen.json.get("reasoning_effort") for seen in backend.seen] == sent
+
+
+@pytest.mark.parametrize(
+    ("route", "key", "field"),
+    [("messages", "messages", "output_config"), ("responses", "input", "reasoning")],
+)
+async def test_and_so_it_does_in_the_other_protocols(rig, backend, route, key, field):
+    backend.will(fails(500, {"error": QWENS_EFFORTS}), GOOD)
+    await rig.http.post(f"/v1/{route}", json={key: [USER], field: {"effort": "high", "x": 1}})
+    assert backend.seen[1].json[field] == {"effort": "medium", "x": 1}
+
+
+@pytest.mark.parametrize(
+    ("words", "history", "mended"),
+    [
+        (
+            "No user query found",
+            [said("system", "S")],
+            [said("system", "S"), said("user", "Begin.")],
+        ),
+        ("No user query found", [USER], None),
+        ("prefill is incompatible with thinking", [USER, said("assistant", "")], [USER]),
+        ("prefill is incompatible with thinking", [USER, said("assistant", "So")], None),
+        (
+            "Cannot have 2 or more assistant messages at the end",
+            [USER, said("assistant", "A"), said("assistant", "B")],
+            [USER, said("assistant", "A\n\nB")],
+        ),
+    ],
+)
+async def test_the_first_and_last_turns(rig, backend, words, history, mended):
+    backend.will(fails(404, {"error": words}), GOOD)
+    async with rig.post(messages=history) as response:
+        assert response.status == (200 if mended else 404)
+    assert backend.seen[-1].json["messages"] == (mended or history)
+
+
+async def test_ids_are_hashed_and_images_move_behind_the_results(rig, backend):
+    image = {"type": "input_image", "image_url": "data:,"}
+    call = {"type": "function_call", "call_id": "toolu_1", "name": "a", "arguments": "{}"}
+    result = {"type": "function_call_output", "call_id": "toolu_1", "output": [image]}
+    errors = "alphanumeric strings with length 9!", "Output of tool call should be 'Input text'"
+    backend.will(*(fails(400, {"error": words}) for words in errors), GOOD)
+    await rig.ask(("responses", False), history=[USER, call, result])
+    _, call, result, user = backend.seen[2].json["input"]
+    assert (len(call["call_id"]), result["call_id"]) == (9, call["call_id"])
+    assert (result["output"], user["content"]) == ("(the image follows)", [image])

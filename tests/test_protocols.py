@@ -194,11 +194,12 @@ async def test_but_not_with_anything_else(rig, backend, arguments):
 
 @pytest.mark.parametrize("path", [MESSAGES, RESPONSES])
 @pytest.mark.parametrize("tools", [[], [FLAT]])
-async def test_a_backend_that_lacks_the_protocol_is_named(rig, backend, path, tools):
+async def test_a_backend_that_lacks_the_protocol_is_named(start, backend, path, tools):
+    rig = await start("defaults: {protocol: native}")
     for body in (b"404 page not found", b'{"detail": "Not Found"}'):
         backend.will(fails(404, body))
         async with rig.http.post(path, json={"tools": tools}) as response:
-            assert f"{backend.url} has no {path}" in (await response.json())["error"]["message"]
+            assert f"{backend.url} lacks the route" in (await response.json())["error"]["message"]
     body = b'{"error": {"message": "model \'x\' not found"}}'
     backend.will(fails(404, body))
     async with rig.http.post(path, json={"tools": tools}) as response:

@@ -155,8 +155,9 @@ async def test_a_reply_without_choices_is_replaced_by_the_reask(rig, backend):
 
 @pytest.mark.parametrize("resort", ["tool", "call", "message"])
 async def test_two_proxies_settle_a_turn_once(start, backend, mode, resort):
-    inner = await start(f"defaults: {{on_failure: {resort}}}")
-    outer = await start("defaults: {tools: [set_timer]}", upstream=inner.url)
+    profiles = f"defaults: {{on_failure: {resort}, tools: [set_timer]}}"
+    inner = await start(profiles)
+    outer = await start(profiles, upstream=inner.url)
     backend.will(BAD)
     alone = await inner.ask(mode, tool_choice="required") if mode[0] != "ollama" else None
     backend.will(BAD)

@@ -19,6 +19,7 @@ from proxy.cli import run_profiles
 from proxy.cli.agents import AGENTS
 from proxy.cli.agents.launch import Session
 from proxy.cli.options import BadInput
+from proxy.cli.run import Order, resuming
 from proxy.turn.known.clients import BY_NAME
 from tests import fake_agent
 from tests.backend import calls, says
@@ -173,6 +174,18 @@ def test_a_mistake_in_a_found_file_of_ours_is_not_passed_over():
     Path("profiles.yaml").write_text("defaults:\n  tools: [read]\n  retires: 1\n")
     with pytest.raises(BadInput, match="retries"):
         found_profile()
+
+
+async def test_a_model_that_a_gateway_does_not_list_is_tried(launch, backend):
+    backend.will(routes(listing("x")))
+    status, _, lines = await finish(await launch("pass"))
+    assert (status, "Going on" in lines[0]) == (0, True)
+
+
+def test_the_hint_to_resume_keeps_our_flags_and_drops_the_agents(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["t", "run", "codex", "--model", "a b", "--", "exec", "Hi"])
+    hint = resuming(Order(AGENTS["codex"], "a b", None, ("exec", "Hi")))
+    assert hint == "toolmend run codex --model 'a b' -- resume --last"
 
 
 @pytest.mark.parametrize(("client", "made"), [("auto", ["toolmend_error"]), ("unknown", [])])

@@ -76,7 +76,7 @@ async def test_without_detokenize_the_next_turn_asks_for_logprobs(rig, backend):
     ]
 
 
-@pytest.mark.parametrize("owner", ["someone", "library", "llamacpp", "sglang"])
+@pytest.mark.parametrize("owner", ["someone", "library", "llamacpp"])
 async def test_another_server_gets_no_extra_field(start, backend, owner):
     backend.is_a(owner)
     backend.will(GOOD)
@@ -210,7 +210,8 @@ async def test_constrain_forces_one_tool_where_that_is_surest(
     backend.will(
         calls('{"label": "tea", "minutes": "soon"}'), calls('{"minutes": 7, "label": "x"}')
     )
-    got = await (await start("defaults: {constrain: true, retries: 1}")).ask((protocol, False))
+    rig = await start("defaults: {constrain: true, retries: 1, protocol: native}")
+    got = await rig.ask((protocol, False))
     assert got.calls == [("set_timer", {"label": "tea", "minutes": 7})]
     forced = backend.seen[1].json
     assert (forced["tool_choice"], "label" in str(forced["tools"])) == (choice, False)

@@ -332,7 +332,7 @@ async def test_mistakes_are_named(trial):
     missing, unknown = await trial(model="other"), await trial("edits")
     down = await run("trial", "m", "--upstream", f"127.0.0.1:{free_port()}")
     assert (missing.exit_code, unknown.exit_code, down.exit_code) == (1, 2, 1)
-    assert 'has no model "other"' in missing.stderr
+    assert 'does not list the model "other"' in missing.stderr
     assert "no task matches 'edits'. They are: edit-one" in unknown.stderr
     assert "cannot be reached" in down.stderr
 

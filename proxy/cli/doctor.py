@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
@@ -42,52 +42,63 @@ def doctor(
     """
     schemas = list(on_the_schemas(saved.tools_of(saved.request_in(tools)).tools())) if tools else []
     settings = Settings(upstream=upstream, profiles=profiles, ca_file=ca_file, idle_timeout=300)
-    findings = process.run_loop(_findings(settings, model)) + schemas
+    findings = process.run_loop(_gathered(settings, model, schemas, _keep if as_json else _show))
     healthy = all(finding.status != "fail" for finding in findings)
     if as_json:
         display.print_json({"ok": healthy, "checks": list(map(asdict, findings))})
-    else:
-        _show(findings)
     raise SystemExit(not healthy)
 
 
-async def _findings(settings: Settings, model: str | None) -> list[Finding]:
+async def _gathered(
+    settings: Settings,
+    model: str | None,
+    schemas: Sequence[Finding],
+    show: Callable[[Finding], Finding],
+) -> list[Finding]:
+    """Each is shown as it comes: a backend may take minutes to load its model for the call."""
+    return [show(each) async for each in _findings(settings, model)] + list(map(show, schemas))
+
+
+async def _findings(settings: Settings, model: str | None) -> AsyncIterator[Finding]:
     try:
         file = ProfileFile(settings.profiles, settings.upstream)
     except ProfileError as error:
-        return [Finding("profiles", "fail", str(error), "Correct that line.")]
-    detail = f"{file.path} is valid" if file.path else "no file; defaults apply"
-    findings = [Finding("profiles", "ok", detail)]
+        yield Finding("profiles", "fail", str(error), "Correct that line.")
+        return
+    yield Finding(
+        "profiles", "ok", f"{file.path} is valid" if file.path else "no file; defaults apply"
+    )
     if switch := kill_switch():
-        text = f"{switch} is set, so nothing is repaired"
-        findings.append(Finding("repairs", "warn", text, "Unset it."))
-    if model:
-        findings += on_the_profile(file.current, model)
+        yield Finding("repairs", "warn", f"{switch} is set, so nothing is repaired", "Unset it.")
+    for finding in on_the_profile(file.current, model) if model else ():
+        yield finding
     backends = Backends(settings)
     try:
-        return findings + await _on_the_backends(backends, file.current, model)
+        async for finding in _on_the_backends(backends, file.current, model):
+            yield finding
     finally:
         await backends.close()
 
 
 async def _on_the_backends(
     backends: Backends, profiles: Profiles, model: str | None
-) -> list[Finding]:
-    if model:
-        profile = profiles.for_model(model)
-        return [each async for each in Visit(backends, profile).findings(profile.model or model)]
-    visits = (Visit(backends, profile) for profile in profiles.one_for_each_backend)
-    findings = [each for visit in visits async for each in visit.findings(None)]
-    if any(finding.status == "ok" for finding in findings):
-        findings.append(
-            Finding("tool call", "warn", "not tried", "Name a model: toolmend doctor MODEL")
-        )
-    return findings
+) -> AsyncIterator[Finding]:
+    is_any_up = False
+    for profile in [profiles.for_model(model)] if model else profiles.one_for_each_backend:
+        async for finding in Visit(backends, profile).findings(model and (profile.model or model)):
+            is_any_up |= finding.status == "ok"
+            yield finding
+    if is_any_up and not model:
+        yield Finding("tool call", "warn", "not tried", "Name a model: toolmend doctor MODEL")
 
 
-def _show(findings: Sequence[Finding]) -> None:
-    for finding in findings:
-        text = f"{finding.status:4} {finding.check}: {finding.detail}"
-        display.line(text, _COLOURS[finding.status])
-        if finding.fix:
-            display.line(finding.fix, indent=5)
+def _keep(finding: Finding) -> Finding:
+    return finding
+
+
+def _show(finding: Finding) -> Finding:
+    text = f"{finding.status:4} {finding.check}: {finding.detail}"
+    display.line(text, _COLOURS[finding.status])
+    if finding.fix:
+        display.line(finding.fix, indent=5)
+    return finding

@@ -20,7 +20,8 @@ from proxy.server.offline import Offline, Server
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery
 from proxy.upstream.listings import Listing, listings_in
-from proxy.wire import CHAT, rawjson
+from proxy.wire import CHAT, MESSAGES, RESPONSES, rawjson
+from proxy.wire.protocol import Protocol
 from repair.internal import clip, listed, quoted
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -31,6 +32,15 @@ _PROBE = {
     "max_tokens": 1024,
     "temperature": 0,
 }
+_CODEX_TOOLS = [
+    {"type": "custom", "name": "apply_patch"},
+    {"type": "namespace", "name": "goals", "tools": [{"type": "function", **_WEATHER}]},
+]
+# The other agents speak chat.
+_AGENTS = {
+    MESSAGES: ("Claude Code", "/v1/messages", {"tools": [{"name": "Read"}]}),
+    RESPONSES: ("Codex", "/v1/responses", {"tools": _CODEX_TOOLS}),
+}
 _AGENTS_CONTEXT = 32768  # a coding agent's first prompt alone can have 20,000 tokens
 _KEY_FIX = "Set api_key_env in the profile to the variable that holds the backend's key."
 _DOWN_FIX = "Start the backend, or correct --upstream or the profile's upstream."
@@ -40,7 +50,7 @@ _PARSER_FIX = (
 )
 _STRICT_FIX = (
     "For Hermes, Llama and Qwen models, start vLLM with --tool-strict-level parameter: "
-    "it prevents most misreadings, also in Messages, where toolmend cannot see them."
+    "it prevents most misreadings, and so saves re-asks."
 )
 _STRICT_IS_NO_HELP = re.compile(r"gemma", re.IGNORECASE)
 # Words in a backend's error, and what to do about them.
@@ -66,7 +76,8 @@ def on_the_profile(profiles: Profiles, model: str) -> Iterator[Finding]:
     detail = f'"{best}" {why}' if best else "no pattern matches, so the defaults apply"
     yield Finding("profile", "ok", detail + (f"; it beats {listed(beaten)}" if beaten else ""))
     profile = profiles.for_model(model)
-    keys = "repair retries on_failure client rescue peek mend_requests constrain observe"
+    keys = "repair retries on_failure client server protocol rescue peek mend_requests"
+    keys += " constrain observe"
     values = " ".join(f"{key}={str(getattr(profile, key)).lower()}" for key in keys.split())
     yield Finding("posture", "ok" if profile.repair and not profile.observe else "warn", values)
 
@@ -96,13 +107,17 @@ class Visit:
             yield self._on_the_list(status, served)
             if served is None:
                 return
-            yield _on_the_server(served, model, body)
+            named = offline.SERVERS.get(self.profile.server)
+            server = named or served.get(model or "") or offline.usual_among(served.values())
+            yield _on_the_server(server, body)
+            for protocol in _AGENTS:
+                yield await self._on_the_route(protocol, server)
             if model is None:
                 return
             for finding in _on_the_name(model, list(served)):
                 yield finding
             check = "tool call"
-            async for finding in self._on_a_call(model, offline.usual_among(served.values())):
+            async for finding in self._on_a_call(model, server):
                 yield finding
         except ApiError as error:
             yield Finding(check, "fail", error.message.removeprefix("[toolmend] "), _DOWN_FIX)
@@ -113,6 +128,20 @@ class Visit:
             fix = _KEY_FIX if status in (401, 403) else "Is this an OpenAI-compatible server?"
             return Finding("backend", "fail", f"{where}/v1/models gave {status} and no models", fix)
         return Finding("backend", "ok", f"{where} serves {listed(list(served), 8) or 'no models'}")
+
+    async def _on_the_route(self, protocol: Protocol, server: Server) -> Finding:
+        """A request without a conversation shows whether the route is there, and costs nothing."""
+        agent, path, request = _AGENTS[protocol]
+        status, data = await self.backends.fetch(self.profile, path, CIMultiDict(), b"{}")
+        editor = protocol.editor(rawjson.dumps(request))
+        judge = Offline.of(protocol, editor, editor, replace(self.profile, tools=None))
+        is_missing, why = judge.route(server, status, data)
+        if why:
+            return Finding("route", "ok", f"{agent} is translated to chat: {why}")
+        if is_missing:
+            fix = "Set protocol: auto, and observe: false."
+            return Finding("route", "warn", f"{agent} needs {path}, which the backend lacks", fix)
+        return Finding("route", "ok", f"{agent} goes to {path}")
 
     async def _on_a_call(self, model: str, server: Server) -> AsyncIterator[Finding]:
         request = CHAT.editor(rawjson.dumps({"model": model, **_PROBE}))
@@ -149,13 +178,14 @@ class Visit:
         return Finding("context", "warn", detail, offline.CONTEXT_ADVICE)
 
 
-def _on_the_server(served: dict[str, Server], model: str | None, listing: bytes) -> Finding:
-    server = served.get(model or "") or offline.usual_among(served.values())
-    if not server.owner:
+def _on_the_server(server: Server, listing: bytes) -> Finding:
+    if server not in offline.SERVERS.values():
         return Finding("server", "ok", "not recognised, so no request gets an extra field")
     if server.peek_on != "every request":
         return Finding("server", "ok", server.name)
-    helps = not _STRICT_IS_NO_HELP.search(listing.decode("utf-8", "replace"))
+    helps = server.owner == "vllm" and not _STRICT_IS_NO_HELP.search(
+        listing.decode("utf-8", "replace")
+    )
     detail = f"{server.name}, whose parser is checked against the model's raw text"
     return Finding("server", "ok", detail, _STRICT_FIX if helps else None)
 

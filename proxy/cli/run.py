@@ -3,11 +3,14 @@ import functools
 import logging
 import logging.handlers
 import os
+import shlex
 import shutil
 import signal
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 
 import click
@@ -28,7 +31,8 @@ from proxy.server.app import serving
 from proxy.telemetry import logs
 from proxy.telemetry.metrics import Metrics
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery, DiscoveryError
+from proxy.upstream.discovery import Discovery, DiscoveryError, Unlisted
+from proxy.upstream.listings import Listing
 from repair.internal import listed
 
 _SMALL_CONTEXT = 16_000  # an agent's prompt and tools can take more than this
@@ -112,7 +116,15 @@ def run(
         raise click.ClickException(display.inert(error)) from None
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
+    if sys.stdin.isatty():  # there the agent has printed a hint of its own, which leaves the proxy
+        _say(f"to resume: {resuming(order)}")
     raise SystemExit(status)
+
+
+def resuming(order: Order) -> str:
+    own = sys.argv[1 : len(sys.argv) - len(order.arguments)]
+    words = takewhile(lambda word: word != "--", own)
+    return shlex.join(["toolmend", *words, "--", *order.agent.resume])
 
 
 def _pinned(order: Order, profile: Profile) -> Profile:
@@ -155,7 +167,7 @@ async def _discover(order: Order, settings: Settings, profile: Profile) -> int |
     discovery = Discovery(backends, profile)
     try:
         with Console(stderr=True).status("Waiting for the backend"):
-            listing = await discovery.find(profile.model or order.model)
+            listing = await _listing(discovery, profile.model or order.model)
             context = order.context or await discovery.context_window(listing)
     finally:
         await backends.close()
@@ -164,6 +176,14 @@ async def _discover(order: Order, settings: Settings, profile: Profile) -> int |
     elif context < _SMALL_CONTEXT and not order.context:
         _say(f"the backend serves only {context} tokens of context, too few for most agents")
     return context
+
+
+async def _listing(discovery: Discovery, model: str) -> Listing:
+    try:
+        return await discovery.find(model)
+    except Unlisted as doubt:
+        _say(f"{doubt} Going on, since it may serve more.")
+        return Listing(model)
 
 
 async def _run(order: Order, settings: Settings, profiles: ProfileFile) -> int:

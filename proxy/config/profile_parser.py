@@ -13,8 +13,9 @@ from yarl import URL
 
 from proxy.config.environment import upstream_url
 from proxy.model import rules  # noqa: F401  (`disable` takes the proxy's rules too)
-from proxy.model.profile import OnFailure, PeekSetting, Profile, Profiles
+from proxy.model.profile import OnFailure, PeekSetting, Profile, Profiles, ProtocolSetting
 from proxy.turn.known.clients import BY_NAME as CLIENTS
+from proxy.turn.known.servers import BY_NAME as SERVERS
 from repair import Posture, ToolRepair
 from repair.internal import RULES, FieldRepair, UnknownKeys
 
@@ -229,6 +230,8 @@ _KEYS: dict[str, Callable[[yaml.Node], object]] = {
     "retries": _retries,
     "on_failure": lambda node: _one_of(node, get_args(OnFailure)),
     "client": lambda node: _one_of(node, ("auto", *CLIENTS)),
+    "server": lambda node: _one_of(node, ("auto", *SERVERS)),
+    "protocol": lambda node: _one_of(node, get_args(ProtocolSetting)),
     "unknown_keys": lambda node: _one_of(node, get_args(UnknownKeys)),
     "rescue": _boolean,
     "peek": _peek,

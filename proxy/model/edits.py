@@ -9,6 +9,19 @@ from proxy.model.calls import ToolCall
 from proxy.model.request import PeekWay
 from repair.internal import Json
 
+Shape = Literal[
+    "system first",
+    "alternating",
+    "no null",
+    "calls alone",
+    "one call a turn",
+    "a user turn",
+    "one last turn",
+    "short ids",
+    "images apart",
+]
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
 
 class OnlyTools(Struct, frozen=True):
     full_names: frozenset[str]
@@ -72,7 +85,13 @@ class Force(Struct, frozen=True):
 class Reshape(Struct, frozen=True):
     """Put the conversation into a shape that a chat template insists on."""
 
-    shape: Literal["system first", "alternating", "no null", "calls alone", "one call a turn"]
+    shape: Shape
+
+
+class Efforts(Struct, frozen=True):
+    """Ask for the nearest of these reasoning efforts, or for none if there are none."""
+
+    levels: frozenset[str]
 
 
 class ToolsAsText(Struct, frozen=True):
@@ -95,5 +114,6 @@ Edit: TypeAlias = (
     | Constrain
     | Force
     | Reshape
+    | Efforts
     | ToolsAsText
 )

@@ -4,8 +4,9 @@ from msgspec import Struct
 
 from repair.internal import MARK
 
-# The statuses with which a server rejects a request. A template that raises gives a 500.
-REJECTIONS = (400, 422, 500)
+# The statuses with which a server rejects a request. A template that raises gives a 500, or on
+# mlx-lm a 404.
+REJECTIONS = (400, 404, 422, 500)
 BUSY = (429, 503)
 
 
@@ -26,6 +27,13 @@ class BackendError(Struct, frozen=True):
     kinds: tuple[str, ...] = ()
     status: int = 200
     is_fatal: bool = True
+    param: str = ""
+
+    @property
+    def text(self) -> str:
+        """What tells one error from another."""
+        words = self.message[:2000]
+        return f"{words}\nparam: {self.param}" if self.param else words
 
 
 def over_limit(what: str) -> ApiError:

@@ -15,6 +15,7 @@ _USUAL_NAME_CHARS = 256
 DEFAULT_URL = URL(DEFAULT_UPSTREAM)
 LastResort = Literal["tool", "call", "message", "error", "pass"]
 OnFailure = Literal["auto", LastResort]
+ProtocolSetting = Literal["auto", "native", "chat"]
 PeekSetting = Literal["auto", "always", "never"]
 
 
@@ -24,6 +25,8 @@ class Profile:
     retries: int = 2
     on_failure: OnFailure = "auto"
     client: str = "auto"
+    server: str = "auto"
+    protocol: ProtocolSetting = "auto"
     rescue: bool = True
     peek: PeekSetting = "auto"
     mend_requests: bool = True
@@ -75,6 +78,12 @@ class Profiles:
     @property
     def renames_models(self) -> bool:
         return any(profile.model for profile in self.everyone)
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The exact names under which a profile serves another model."""
+        exact = (name for name in self.by_pattern if set(name).isdisjoint("*?["))
+        return {name: model for name in exact if (model := self.by_pattern[name].model)}
 
     @property
     def routes_by_model(self) -> bool:

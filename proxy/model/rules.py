@@ -70,6 +70,11 @@ CUSTOM_CALL = _REPAIRS.declare(
     "made a function call into the custom call",
     "The tool takes free text, and the model gave exactly one string.",
 )
+REUSED_ID = _FIXES.declare(
+    "reused-id",
+    "gave the call a new id",
+    "The history holds that id already, and agents pair results by id. Kimi's form is kept.",
+)
 ERROR_CALL = _FIXES.declare(
     "error-call",
     "sent the coaching in a call that cannot run",
@@ -131,6 +136,33 @@ ONE_CALL_A_TURN = _MENDS.declare(
     "one-call-a-turn",
     "gave each earlier call a turn of its own",
     "For Llama's “only supports single tool-calls”.",
+)
+USER_TURN = _MENDS.declare(
+    "user-turn",
+    "added a user's turn",
+    "For “no user query found”. It says “Begin.”, and follows the system prompt.",
+)
+ONE_LAST_TURN = _MENDS.declare(
+    "one-last-turn",
+    "dropped or merged the model's turns at the end",
+    "For llama.cpp's errors about them. An empty one goes and several become one. One with text "
+    "is a prefill, and its error is relayed.",
+)
+SHORT_IDS = _MENDS.declare(
+    "short-ids",
+    "hashed the ids of earlier calls",
+    "For Mistral's “alphanumeric strings with length 9”. An id gives the same hash in each turn.",
+)
+IMAGES_APART = _MENDS.declare(
+    "images-apart",
+    "moved images from results to a user's turn after them",
+    "For a server that takes only text in a result.",
+)
+NEAREST_EFFORT = _MENDS.declare(
+    "nearest-effort",
+    "changed the reasoning effort",
+    "To the nearest that the error lists, and the lower of two. For a model that cannot think, "
+    "the field goes.",
 )
 PLAINER_SCHEMA = _MENDS.declare(
     "plainer-schema",

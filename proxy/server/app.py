@@ -18,18 +18,20 @@ from proxy.server import offload, own_routes
 from proxy.server.access import Access
 from proxy.server.backend_state import BackendState
 from proxy.server.body import RequestBody, is_readable, read_body, upload
-from proxy.server.errors import error_response, passed_on
-from proxy.server.exchange import Exchange
+from proxy.server.errors import COUNT_TOKENS, error_response, passed_on
 from proxy.server.forwarder import Services
 from proxy.server.inspection import Inspector, Relay, routed
 from proxy.server.memory import release_when_quiet
 from proxy.server.model_list import list_models
+from proxy.server.routes import Unserved
+from proxy.server.translating import Router
 from proxy.telemetry.recorder import Telemetry
 from proxy.upstream import backends
 from proxy.upstream.headers import REWRITTEN, end_to_end, without_credentials
-from proxy.wire import protocol_at
+from proxy.wire import protocol_at, rawjson
 from proxy.wire.editor import model_in
 from proxy.wire.protocol import Protocol
+from proxy.wire.translation import estimated_tokens
 
 log = logging.getLogger("toolmend")
 _MODELS = "/v1/models"
@@ -49,6 +51,7 @@ class Proxy:
             self.backends, self.backend_state, self.telemetry, settings.heartbeat
         )
         self._access, self._inspector = Access(settings), Inspector(self.telemetry)
+        self._router = Router(self._inspector, self._services)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         protocol = protocol_at(http.path) if http.method == "POST" else None
@@ -87,14 +90,12 @@ class Proxy:
             return await self._inspect(http, protocol, profiles)
         if http.method == "GET" and f"{http.path}/".startswith(f"{_MODELS}/"):
             return await self._models(http, profiles)
+        if http.path.endswith(COUNT_TOKENS) and not self.settings.relay_only:
+            return await self._count_tokens(http, profiles)
         names_a_model = protocol or http.path.endswith(_MODEL_ROUTES)
         if names_a_model and (profiles.routes_by_model or profiles.renames_models):
             body = await read_body(http, self.settings.max_body)
-            relay = await offload.run(
-                len(body.plain) // offload.SKIM_DISCOUNT,
-                lambda: routed(body.plain, profiles.for_model(model_in(body.plain))),
-            )
-            return await self._relay_read(http, relay, body)
+            return await self._relay_read(http, await _routed(body, profiles), body)
         headers = end_to_end(http.headers)
         return await self._relay(http, profiles.defaults, headers, await upload(http))
 
@@ -109,13 +110,22 @@ class Proxy:
         if isinstance(plan, Relay):
             return await self._relay_read(http, plan, body)
         profile, model = plan.context.profile, plan.editor.request.model
-        if plan.is_judged:
-            plan = plan.before(await self.backend_state.server(profile, model, http.headers))
-        return await Exchange(http, plan, self._services).run()
+        server = await self.backend_state.server(profile, model, http.headers)
+        return await self._router.serve(http, plan.before(server))
+
+    async def _count_tokens(self, http: web.BaseRequest, profiles: Profiles) -> web.StreamResponse:
+        """The backend's count, or our estimate if it has none."""
+        body = await read_body(http, self.settings.max_body)
+        relay = await _routed(body, profiles)
+        try:
+            return await self._relay_read(http, relay, body)
+        except Unserved:
+            count = await offload.run(len(body.plain) // 16, lambda: _estimate(body.plain))
+            return web.json_response({"input_tokens": count})
 
     async def _models(self, http: web.BaseRequest, profiles: Profiles) -> web.StreamResponse:
         model = http.path.removeprefix(_MODELS).strip("/")
-        merges = profiles.routes_by_model and not model
+        merges = bool(profiles.routes_by_model or profiles.aliases) and not model
         headers = end_to_end(http.headers, REWRITTEN) if merges else end_to_end(http.headers)
         if self.settings.api_keys:  # the key that opened the proxy is ours, and no backend's
             headers = without_credentials(headers)
@@ -145,6 +155,20 @@ class Proxy:
         send = self.backends.send(profile, http.method, target, headers, body, decompress=False)
         async with await send as upstream:
             return await passed_on(http, upstream, end_to_end(upstream.headers), profile)
+
+
+async def _routed(body: RequestBody, profiles: Profiles) -> Relay:
+    return await offload.run(
+        len(body.plain) // offload.SKIM_DISCOUNT,
+        lambda: routed(body.plain, profiles.for_model(model_in(body.plain))),
+    )
+
+
+def _estimate(body: bytes) -> int:
+    try:
+        return estimated_tokens(rawjson.loads(body))
+    except rawjson.UNREADABLE:
+        raise ApiError(400, "invalid_request", "The request is not JSON.") from None
 
 
 @contextlib.asynccontextmanager

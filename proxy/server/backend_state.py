@@ -12,9 +12,11 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.model.calls import AllowedTools
+from proxy.model.edits import Peek
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
+from proxy.server.routes import Lack
 from proxy.turn.known import servers
 from proxy.turn.known.servers import UNKNOWN, Server
 from proxy.turn.request.outbound import Workarounds
@@ -25,10 +27,11 @@ log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
 _FRESH_SECONDS = 60
-_Topic = Literal["cut prompt", "run ends"]
+_Topic = Literal["cut prompt", "run ends", "tools left out"]
 _WORKAROUND_SECONDS = 3600  # a model may be replaced under its name
 _MAX_ENTRIES = 4096  # in each table
 _NO_WORKAROUNDS = Workarounds()
+_OF_A_GATEWAY = Workarounds(refused=frozenset({Peek("token ids")}))  # it has no /detokenize
 
 
 @dataclass
@@ -37,6 +40,7 @@ class _Backend:
 
     by_model: Mapping[str, Server] = field(default_factory=dict)
     usual: Server = UNKNOWN
+    is_a_gateway: bool = False  # it lists models, and no server that we know
     has_answered: bool = False
     asked_at: float = 0
     asking: asyncio.Task[None] | None = None
@@ -49,6 +53,8 @@ class BackendState:
         self._workarounds: TTLCache[tuple[URL, str, bytes | None], Workarounds]
         self._workarounds = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
         self._replaced: LRUCache[tuple[URL, str], str] = LRUCache(_MAX_ENTRIES)
+        self._lacks: TTLCache[tuple[URL, str, str], frozenset[Lack]]
+        self._lacks = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
         self._warned: set[tuple[URL, str, _Topic]] = set()
 
     async def server(self, profile: Profile, model: str, headers: Mapping[str, str]) -> Server:
@@ -59,7 +65,7 @@ class BackendState:
             backend.has_answered |= backend.asking is not None  # it is slow, so wait no more
         elif time.monotonic() - backend.asked_at > _FRESH_SECONDS:
             self.ask(profile, headers)
-        return backend.by_model.get(model, backend.usual)
+        return servers.BY_NAME.get(profile.server) or backend.by_model.get(model, backend.usual)
 
     def ask(self, profile: Profile, headers: Mapping[str, str]) -> asyncio.Task[None]:
         """Find out in the background, with the credentials in `headers` if it has any."""
@@ -79,9 +85,10 @@ class BackendState:
             backend.by_model = {**backend.by_model, model: server}
 
     def workarounds(self, profile: Profile, model: str, tools: AllowedTools) -> Workarounds:
+        usual = _OF_A_GATEWAY if self._backend(profile.upstream).is_a_gateway else _NO_WORKAROUNDS
         if not self._workarounds:
-            return _NO_WORKAROUNDS
-        general = self._workarounds.get((profile.upstream, model, None), _NO_WORKAROUNDS)
+            return usual
+        general = self._workarounds.get((profile.upstream, model, None), usual)
         own = self._workarounds.get((profile.upstream, model, tools.digest), _NO_WORKAROUNDS)
         return Workarounds(general.mends | own.mends, general.refused)
 
@@ -90,6 +97,15 @@ class BackendState:
         self._workarounds[profile.upstream, model, None] = Workarounds(new.mends - own, new.refused)
         if own:
             self._workarounds[profile.upstream, model, tools.digest] = Workarounds(own)
+
+    def lacks(self, profile: Profile, model: str, protocol: str) -> frozenset[Lack]:
+        """By model, since a gateway's servers differ."""
+        return self._lacks.get((profile.upstream, model, protocol), frozenset())
+
+    def note_lack(self, profile: Profile, model: str, protocol: str, lack: Lack) -> None:
+        self._lacks[profile.upstream, model, protocol] = self.lacks(profile, model, protocol) | {
+            lack
+        }
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""
@@ -131,7 +147,9 @@ class BackendState:
             if usual is not backend.usual:
                 log.info("%s is %s", shown(profile.upstream), usual.name)
             known = {model: server for model, server in listed.items() if server is not UNKNOWN}
-            backend.by_model, backend.usual = known if usual is UNKNOWN else {}, usual
+            # What replies have shown behind a gateway stays known.
+            backend.by_model = {**backend.by_model, **known} if usual is UNKNOWN else {}
+            backend.usual, backend.is_a_gateway = usual, not known
 
 
 def servers_of(listings: Iterable[Listing]) -> dict[str, Server]:

@@ -17,11 +17,11 @@ from proxy.model.settings import MAX_HELD_BYTES
 from proxy.model.verdict import Deliver, Fail, Settled
 from proxy.server import offload
 from proxy.server.client_stream import ClientStream
-from proxy.server.errors import OUTCOME, error_response, passed_on
+from proxy.server.errors import OUTCOME, error_response
 from proxy.server.forwarder import Forwarder, Sent, Services
 from proxy.server.inspection import Plan
 from proxy.server.pipeline import Rewriter, read_plain, read_stream
-from proxy.server.relay import pump
+from proxy.server.relay import pump, streams
 from proxy.turn.recover.give_up import is_left_to_a_message
 from proxy.turn.recover.reask import Asking
 from proxy.turn.settle import is_the_backends_own, settle
@@ -53,11 +53,11 @@ class Exchange:
         if sent.body is None:
             async with upstream:
                 if upstream.status != 200 or not self._plan.is_judged:
-                    return await passed_on(self._http, upstream, headers, self._profile)
+                    return await self._relay(sent, headers)
                 if self._profile.observe:
                     return await self._observe(sent, headers)
-                if _streams(upstream):
-                    return await self._stream(upstream, headers, sent.edits)
+                if streams(upstream):
+                    return await self._stream(sent, headers)
                 body = await self._backends.read(upstream, self._profile)
                 sent.body = self._protocol.decoder.trimmed(body, sent.edits)
         as_sent = web.Response(status=upstream.status, headers=headers, body=sent.body)
@@ -68,9 +68,16 @@ class Exchange:
             return await self._stream_in_place_of(as_sent, answer)
         return self._plain(await self._settle(answer), as_sent, sent.body, sent.edits)
 
+    async def _relay(self, sent: Sent, headers: CIMultiDict[str]) -> web.StreamResponse:
+        upstream, writer = sent.upstream, self._plan.writer
+        if writer is None or streams(upstream):
+            return await pump(self._http, upstream, headers, first=sent.first, writer=writer)
+        body = await self._backends.read(upstream, self._profile)
+        return web.Response(status=upstream.status, headers=headers, body=body)
+
     async def _read(self, sent: Sent, body: bytes) -> Answer | None:
         protocol, context, status = self._protocol, self._context, sent.upstream.status
-        if _streams(sent.upstream):
+        if streams(sent.upstream):
             return await offload.run(
                 len(body), lambda: read_stream(protocol, context, body, sent.edits)
             )
@@ -98,13 +105,14 @@ class Exchange:
         response.headers[OUTCOME] = settled.outcome
         return response
 
-    async def _stream(
-        self, upstream: aiohttp.ClientResponse, headers: CIMultiDict[str], edits: Sequence[Edit]
-    ) -> web.StreamResponse:
-        rewriter = Rewriter(self._protocol, self._context, edits)
+    async def _stream(self, sent: Sent, headers: CIMultiDict[str]) -> web.StreamResponse:
+        upstream = sent.upstream
+        rewriter = Rewriter(self._protocol, self._context, sent.edits, self._plan.writer)
         client = self._client_stream(headers, rewriter)
         try:
             await client.response.prepare(self._http)
+            if sent.first:
+                await client.write(rewriter.feed(sent.first))
             answer = await self._pass_text(upstream, rewriter, client)
             client.phase = "settling"
             last = _last_bytes(rewriter, await self._settle(answer), answer)
@@ -125,7 +133,7 @@ class Exchange:
 
     async def _stream_in_place_of(self, error: web.Response, answer: Answer) -> web.StreamResponse:
         """The client wants a stream, and the backend's answer was its parser's `error`."""
-        rewriter = Rewriter(self._protocol, self._context)
+        rewriter = Rewriter(self._protocol, self._context, writer=self._plan.writer)
         headers = CIMultiDict({"Content-Type": rewriter.encoder.content_type})
         client = self._client_stream(headers, rewriter)
         client.phase = "settling"
@@ -218,7 +226,7 @@ class Exchange:
 
     async def _observe(self, sent: Sent, headers: CIMultiDict[str]) -> web.StreamResponse:
         """Relay the response, and only count what would have been done to it."""
-        upstream, copy = sent.upstream, bytearray()
+        upstream, copy = sent.upstream, bytearray(sent.first)
         headers[OUTCOME] = "observed"
 
         async def judge() -> None:
@@ -233,7 +241,7 @@ class Exchange:
                 copy.extend(data)
 
         try:
-            return await pump(self._http, upstream, headers, tap)
+            return await pump(self._http, upstream, headers, tap, sent.first)
         finally:
             # A client may leave as soon as it has the last event.
             await asyncio.shield(judge())
@@ -248,11 +256,6 @@ def _last_bytes(rewriter: Rewriter, settled: Settled, answer: Answer) -> bytes:
         return encoder.fail(conclusion.error)
     message = answer.error.message if answer.error else ""
     return encoder.relay_error(instead=ApiError(500, "upstream_error", message))
-
-
-def _streams(upstream: aiohttp.ClientResponse) -> bool:
-    kind = upstream.headers.get("Content-Type", "").lower()
-    return upstream.status == 200 and ("event-stream" in kind or "ndjson" in kind)
 
 
 def _advance(steps: Asking[Settled], answer: Answer | None) -> Sequence[Edit] | Settled:

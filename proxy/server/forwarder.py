@@ -12,18 +12,21 @@ from msgspec.structs import replace
 from multidict import CIMultiDict
 
 from proxy.model.edits import BuildOn, Edit, Peek
-from proxy.model.errors import REJECTIONS, ApiError
+from proxy.model.errors import ApiError, BackendError
+from proxy.model.events import Failed
 from proxy.model.reply import Answer, Reply
 from proxy.server import offload
 from proxy.server.backend_state import BackendState
 from proxy.server.inspection import Plan
+from proxy.server.relay import streams
+from proxy.server.routes import Unserved, lack_shown_by
 from proxy.telemetry.recorder import Telemetry
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.request import outbound, prompt_cut
 from proxy.turn.request.outbound import Workarounds
-from proxy.upstream.backends import Backends
-from proxy.upstream.headers import REWRITTEN, end_to_end
-from proxy.wire import rawjson
+from proxy.upstream.backends import FAILURES, Backends
+from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
+from proxy.wire import chat_route_beside, rawjson
 from proxy.wire.decoder import error_in_body
 from repair.internal import Rule, clip
 
@@ -43,11 +46,14 @@ class Services:
 
 @dataclass(slots=True)
 class Sent:
-    """`edits` are ours to the request that was answered. A rejection's `body` has been read."""
+    """`edits` are ours to the request that was answered. A rejection's `body` has been read,
+    and of a stream perhaps the `first` bytes."""
 
     upstream: aiohttp.ClientResponse
     edits: Sequence[Edit]
     body: bytes | None = None
+    first: bytes = b""
+    error: BackendError | None = None
 
 
 @dataclass(slots=True)
@@ -77,19 +83,15 @@ class Forwarder:
         first_error = None
         while True:
             sent = await self._send(request)
-            error = None if sent.body is None else error_in_body(sent.upstream.status, sent.body)
-            if sent.upstream.status < 400 or is_parser_error(error):
+            if sent.error is None or is_parser_error(sent.error):
                 self._got_through(request)
                 return sent
-            if first_error and sent.body is None:
-                sent.upstream.close()
+            if lack := lack_shown_by(self._context, sent.error):
+                raise Unserved(self._profile, self._http.path, lack)
             first_error = first_error or sent
-            tries = (
-                outbound.after(error, self._context, request.workarounds, sent.edits)
-                if error
-                else ()
-            )
-            for workarounds in tries:
+            for workarounds in outbound.after(
+                sent.error, self._context, request.workarounds, sent.edits
+            ):
                 if (mended := await self._request(workarounds, None)).body != request.body:
                     request = mended
                     break
@@ -98,7 +100,7 @@ class Forwarder:
 
     async def again(self, edits: Sequence[Edit]) -> Sent:
         """Send a re-ask, and read its answer."""
-        wanted = [edit for edit in edits if edit not in tuple(self._workarounds.refused)]
+        wanted = outbound.as_taken(edits, self._context, self._workarounds)
         sent = await self._send(await self._request(self._workarounds, wanted))
         if sent.body is None:
             async with sent.upstream:
@@ -142,13 +144,34 @@ class Forwarder:
     async def _send(self, request: _Prepared) -> Sent:
         http = self._http
         headers, target = end_to_end(http.headers, REWRITTEN), http.rel_url.raw_path_qs
+        if self._plan.writer:
+            headers, target = with_a_bearer_key(headers), chat_route_beside(http.rel_url.raw_path)
         upstream = await self._backends.send(
             self._profile, "POST", target, headers, request.body, decompress=True
         )
-        if upstream.status not in REJECTIONS:
-            return Sent(upstream, request.edits)
-        async with upstream:
-            return Sent(upstream, request.edits, await self._backends.read(upstream, self._profile))
+        if upstream.status >= 400:
+            async with upstream:
+                body = await self._backends.read(upstream, self._profile)
+            return Sent(upstream, request.edits, body, error=error_in_body(upstream.status, body))
+        if self._context.server.rejects == "in the stream" and streams(upstream):
+            return await self._opened(upstream, request.edits)
+        return Sent(upstream, request.edits)
+
+    async def _opened(self, upstream: aiohttp.ClientResponse, edits: Sequence[Edit]) -> Sent:
+        """A stream whose first event may be a rejection."""
+        try:
+            first = await upstream.content.readany()
+        except FAILURES as error:
+            upstream.close()
+            raise self._backends.explain(error, self._profile) from None
+        except asyncio.CancelledError:
+            upstream.close()
+            raise
+        match self._plan.protocol.decoder().feed(first):
+            case [Failed(error=rejection), *_] if not is_parser_error(rejection):
+                upstream.close()
+                return Sent(upstream, edits, first, error=rejection)
+        return Sent(upstream, edits, first=first)
 
     def _got_through(self, request: _Prepared) -> None:
         if request.workarounds is not self._workarounds:

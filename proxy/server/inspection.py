@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from proxy.model import rules
 from proxy.model.calls import AllowedTools
 from proxy.model.errors import ApiError
@@ -15,9 +17,10 @@ from proxy.turn.known.clients import Client
 from proxy.turn.known.servers import Server
 from proxy.turn.request.allowed_tools import AllowedToolsCache, allowed_tools
 from proxy.turn.request.earlier_calls import mended_arguments
-from proxy.wire import rawjson
+from proxy.wire import CHAT, rawjson
 from proxy.wire.editor import Editor, model_in, with_model
 from proxy.wire.protocol import Protocol
+from proxy.wire.translation import TRANSLATIONS, Writer
 
 
 @dataclass(slots=True)
@@ -33,6 +36,7 @@ class Plan:
     protocol: Protocol
     editor: Editor
     context: TurnContext
+    writer: Writer | None = None  # if the client speaks another protocol
 
     def before(self, server: Server) -> "Plan":
         if server is self.context.server:
@@ -73,6 +77,31 @@ class Inspector:
         client = clients.BY_NAME[allowed.client]
         context = TurnContext(request, allowed, profile, editor.conversation, client, body)
         return Plan(protocol, editor, context)
+
+    def translated(self, plan: Plan) -> Plan:
+        """Raises `Untranslatable`, or one of `rawjson.UNREADABLE`."""
+        context, translation = plan.context, TRANSLATIONS[plan.protocol.name]
+        chat, profile = (
+            translation.to_chat(rawjson.loads_to_rewrite(plan.editor.body)),
+            context.profile,
+        )
+        key, budget = context.server.thinking_budget_key, chat.thinking_budget
+        editor = CHAT.editor(rawjson.dumps(chat.fields | ({key: budget} if key and budget else {})))
+        if profile.tools is not None:  # it may name a namespace, or a tool within one
+            flat = {name for name, t in chat.tools.items() if t.full_name in context.allowed.tools}
+            profile = replace(profile, tools=profile.tools | flat)
+        request = structs.replace(editor.request, model=context.request.model)
+        allowed = self._allowed_tools(CHAT, editor, profile, context.client)
+        context = TurnContext(
+            request,
+            allowed,
+            profile,
+            editor.conversation,
+            context.client,
+            editor.body,
+            context.server,
+        )
+        return Plan(CHAT, editor, context, translation.writer(chat))
 
     def _allowed_tools(
         self, protocol: Protocol, editor: Editor, profile: Profile, known: Client | None

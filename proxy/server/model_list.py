@@ -35,6 +35,8 @@ async def list_models(
             is_routed_here = profiles.for_model(model["id"]).upstream == profile.upstream
             if is_routed_here or model["id"] not in merged:
                 merged[model["id"]] = model
+    for alias, model in profiles.aliases.items():
+        merged.setdefault(alias, {"object": "model", **merged.get(model, {}), "id": alias})
     body = rawjson.dumps({"object": "list", "data": list(merged.values())})
     return web.Response(body=body, content_type="application/json")
 

@@ -1,16 +1,18 @@
 """Judging a response outside a running proxy, for the commands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from proxy.model.calls import DeclaredTool, ToolCall
 from proxy.model.events import CallDone, End, Event, Finish, Finished, Text
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.verdict import Verdict
+from proxy.server import routes
 from proxy.server.pipeline import read_plain, read_stream
 from proxy.turn.context import TurnContext
 from proxy.turn.known.clients import BY_NAME
+from proxy.turn.known.servers import BY_NAME as SERVERS
 from proxy.turn.known.servers import Server, usual_among
 from proxy.turn.reply.holder import Holder
 from proxy.turn.request.allowed_tools import allowed_tools
@@ -23,7 +25,7 @@ from proxy.wire.editor import Editor
 from proxy.wire.protocol import Protocol
 from repair.internal import Rule, clip, quoted
 
-__all__ = ["CONTEXT_ADVICE", "Offline", "Server", "unsound_schemas", "usual_among"]
+__all__ = ["CONTEXT_ADVICE", "SERVERS", "Offline", "Server", "unsound_schemas", "usual_among"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Offline:
         allowed = allowed_tools(tools.tools(), profile.tools, BY_NAME.get(profile.client))
         client, history = BY_NAME[allowed.client], request.conversation
         context = TurnContext(request.request, allowed, profile, history, client, request.body)
+        context.server = SERVERS.get(profile.server, context.server)
         return cls(protocol, context)
 
     def plain(self, status: int, body: bytes) -> tuple[Verdict, ...] | None:
@@ -61,6 +64,17 @@ class Offline:
             if made:
                 return mend.rule, body
         return None
+
+    def route(self, server: Server, status: int, body: bytes) -> tuple[bool, str]:
+        """Whether this answer shows that the route is missing, and why chat would be taken."""
+        context = replace(self.context, server=server)
+        is_missing = routes.lacks_the_route(self.protocol.name, error_in_body(status, body))
+        if routes.must_translate(context, ["the route"] if is_missing else []):
+            return (
+                is_missing,
+                "the backend lacks its route" if is_missing else "the profile says so",
+            )
+        return is_missing, routes.gain_from_chat(context)
 
     def _verdicts(self, answer: Answer | None) -> tuple[Verdict, ...] | None:
         if answer is None or is_the_backends_own(self.context, answer):

@@ -8,15 +8,23 @@ from proxy.turn.context import TurnContext
 from proxy.turn.reply.holder import Holder
 from proxy.wire import rawjson
 from proxy.wire.protocol import Protocol
+from proxy.wire.translation import TranslatedStream, Writer
 
 
 class Rewriter:
     """One streamed response. `ours` are the edits that we made to its request."""
 
-    def __init__(self, protocol: Protocol, context: TurnContext, ours: Sequence[Edit] = ()) -> None:
+    def __init__(
+        self,
+        protocol: Protocol,
+        context: TurnContext,
+        ours: Sequence[Edit] = (),
+        writer: Writer | None = None,
+    ) -> None:
         self.decoder = protocol.decoder(ours)
         self.holder = Holder(context)
-        self.encoder = protocol.encoder(context.request.model, ours)
+        encoder = protocol.encoder(context.request.model, ours)
+        self.encoder = TranslatedStream(encoder, writer) if writer else encoder
 
     def feed(self, data: bytes) -> bytes:
         """What may go to the client now."""

@@ -56,7 +56,9 @@ class TurnContext:
         return scanner
 
     def server_of(self, answer: Answer) -> Server:
-        """A reply's own fingerprint beats what we knew before."""
+        """A reply's own fingerprint beats what we knew before, but not the profile."""
+        if self.profile.server != "auto":
+            return self.server
         signed = servers.by_fingerprint(answer.fingerprint)
         return self.server if signed is servers.UNKNOWN else signed
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from typing import TypeVar
 
 import msgspec
@@ -20,6 +21,7 @@ from repair.internal import listed, quoted
 T = TypeVar("T")
 _ANSWER_SECONDS = 10
 _LOADING_SECONDS = 300
+_POLL_SECONDS = 0.25
 
 
 class _Slot(Struct):
@@ -43,8 +45,30 @@ class _Modelfile(Struct):
     parameters: str = ""
 
 
+class _InstanceConfig(Struct):
+    context_length: int | None = None
+
+
+class _Instance(Struct):
+    id: str
+    config: _InstanceConfig
+
+
+class _Downloaded(Struct):
+    key: str
+    loaded_instances: tuple[_Instance, ...] = ()
+
+
+class _Library(Struct):
+    models: list[_Downloaded]
+
+
 class DiscoveryError(Exception):
     """The backend or the model is not there. The message says what to do."""
+
+
+class Unlisted(DiscoveryError):
+    """The backend does not list the model, but may serve it all the same."""
 
 
 class Discovery:
@@ -58,22 +82,33 @@ class Discovery:
             if _goes_by(listing, model) or _takes_any_name(listing):
                 return listing
         names = [listing.id for listing in listings]
-        text = f"{self._backend} has no model {quoted(model)}."
+        # Ollama serves its cloud models without listing them.
+        is_sure = all(map(_lists_all, listings)) and not model.endswith((":cloud", "-cloud"))
+        text = (
+            f"{self._backend} {'has no' if is_sure else 'does not list the'} model {quoted(model)}."
+        )
         if nearest := fuzzy.extractOne(model, names, score_cutoff=80):
             text += f" Did you mean {quoted(nearest[0])}?"
-        raise DiscoveryError(f"{text} It serves {listed(names, 8, quoted) or 'none'}.")
+        text += f" It serves {listed(names, 8, quoted) or 'none'}."
+        raise DiscoveryError(text) if is_sure else Unlisted(text)
 
     async def context_window(self, listing: Listing) -> int | None:
         """What is served, which is often far less than what the model was trained for."""
         return (
             _listed_context(listing)
             or await self._ollama_context(listing.id)
+            or await self._lm_studio_context(listing.id)
             or await self._llama_cpp_context(listing.id)
         )
 
     async def _listings(self) -> list[Listing]:
+        deadline = time.monotonic() + _LOADING_SECONDS
         try:
-            status, body = await self._send("/v1/models", None, _ANSWER_SECONDS)
+            while True:
+                status, body = await self._send("/v1/models", None, _ANSWER_SECONDS)
+                if status != 503 or time.monotonic() > deadline:  # llama.cpp, while it loads
+                    break
+                await asyncio.sleep(_POLL_SECONDS)
         except ApiError as error:
             raise DiscoveryError(str(error)) from None
         if status in (401, 403):
@@ -83,6 +118,16 @@ class Discovery:
             text = f"answered {status} at /v1/models, with no list of models"
             raise DiscoveryError(f"{self._backend} {text}. Is it ready, and is --upstream right?")
         return listings
+
+    async def _lm_studio_context(self, model: str) -> int | None:
+        library = await self._ask(_Library, "/api/v1/models")
+        instances = (
+            instance
+            for each in (library.models if library else ())
+            for instance in each.loaded_instances
+            if model in (each.key, instance.id)
+        )
+        return next((instance.config.context_length for instance in instances), None)
 
     async def _ollama_context(self, model: str) -> int | None:
         if await self._ask(_Running, "/api/ps") is None:
@@ -131,12 +176,20 @@ class Discovery:
 def _goes_by(listing: Listing, model: str) -> bool:
     if ":" in listing.id:  # Ollama's NAME:TAG, which it finds in any case
         return listing.id.lower() in (model.lower(), f"{model.lower()}:latest")
+    match listing.meta:
+        case {"llamaswap": {"aliases": list(aliases)}} if model in aliases:
+            return True
     return model == listing.id or (isinstance(listing.aliases, list) and model in listing.aliases)
+
+
+def _lists_all(listing: Listing) -> bool:
+    """Gateways have wildcards and hidden names, and other servers load what they are asked for."""
+    return listing.owned_by in ("vllm", "library", "llamacpp")
 
 
 def _listed_context(listing: Listing) -> int | None:
     meta = listing.meta if isinstance(listing.meta, dict) else {}
-    size = listing.max_model_len or meta.get("n_ctx")
+    size = listing.max_model_len or listing.max_input_tokens or meta.get("n_ctx")
     return size if isinstance(size, int) and size > 0 else None
 
 

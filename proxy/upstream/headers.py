@@ -36,6 +36,13 @@ def with_credentials(headers: CIMultiDict[str], profile: Profile) -> CIMultiDict
     return signed
 
 
+def with_a_bearer_key(headers: CIMultiDict[str]) -> CIMultiDict[str]:
+    """A chat route does not read the header in which Anthropic's clients send their key."""
+    if "Authorization" in headers or "x-api-key" not in headers:
+        return headers
+    return CIMultiDict(headers, Authorization=f"Bearer {headers['x-api-key']}")
+
+
 def without_credentials(headers: CIMultiDict[str]) -> CIMultiDict[str]:
     return CIMultiDict(
         pair for pair in headers.items() if pair[0].lower() not in ("authorization", "x-api-key")

@@ -11,6 +11,7 @@ class Listing(Struct):
 
     id: str
     max_model_len: object = None  # vLLM and SGLang
+    max_input_tokens: object = None  # LiteLLM
     meta: object = None  # llama.cpp, as is the rest
     owned_by: object = None
     aliases: object = None

@@ -8,7 +8,15 @@ from proxy.wire.ollama import OLLAMA
 from proxy.wire.protocol import Protocol
 from proxy.wire.responses import RESPONSES
 
-__all__ = ["CHAT", "MESSAGES", "OLLAMA", "PROTOCOLS", "RESPONSES", "protocol_at"]
+__all__ = [
+    "CHAT",
+    "MESSAGES",
+    "OLLAMA",
+    "PROTOCOLS",
+    "RESPONSES",
+    "chat_route_beside",
+    "protocol_at",
+]
 
 PROTOCOLS = (CHAT, MESSAGES, RESPONSES, OLLAMA)
 
@@ -17,3 +25,7 @@ PROTOCOLS = (CHAT, MESSAGES, RESPONSES, OLLAMA)
 def protocol_at(path: str) -> Protocol | None:
     path = path.rstrip("/")
     return next((protocol for protocol in PROTOCOLS if path.endswith(protocol.path)), None)
+
+
+def chat_route_beside(path: str) -> str:
+    return f"{path.rstrip('/').rpartition('/')[0]}/chat/completions"

@@ -27,6 +27,7 @@ from repair.internal import Json
 
 Piece = Text | Thought | CallDelta
 _AFTER_A_MISS = 4096  # bytes
+_BARE_ERROR = re.compile(rb'\s*\{\s*"error"')
 _ERROR_FRAME = re.compile(rb"event: ?error\s|error:")
 
 
@@ -117,6 +118,10 @@ class Decoder(ABC):
         if _ERROR_FRAME.match(frame):
             self._failed = True
             return [Failed(error_in_body(200, data or frame.removeprefix(b"error:")), frame)]
+        if not data and _BARE_ERROR.match(frame):  # a gateway has copied it into its open stream
+            return self._parse(
+                b"event: error\ndata: %b\n\n" % b" ".join(frame.split(b"\n")).strip()
+            )
         if not data.startswith(b"{"):
             return [Junk(frame) if data else Other(frame)]
         source = rawjson.loads(data)
@@ -177,7 +182,8 @@ def backend_error(error: Json, status: int = 200) -> BackendError:
     if not isinstance(error, dict):
         return BackendError(str(error), status=status)
     kinds = tuple(str(error[key]) for key in ("type", "code") if error.get(key))
-    return BackendError(str(error.get("message") or error.get("detail") or ""), kinds, status)
+    words = str(error.get("message") or error.get("detail") or "")
+    return BackendError(words, kinds, status, param=str(error.get("param") or ""))
 
 
 def tokens_in(logprobs: Json) -> list[bytes]:

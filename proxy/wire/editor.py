@@ -50,6 +50,7 @@ class Editor(ABC):
     schema_key: ClassVar[str] = "parameters"
     arguments_key: ClassVar[str] = "arguments"
     arguments_are_text: ClassVar[bool] = True
+    effort_path: ClassVar[tuple[str, ...]] = ("reasoning_effort",)
 
     def __init__(self, body: bytes) -> None:
         self.body = body
@@ -139,6 +140,8 @@ class Editor(ABC):
                 return fields | self._forcing(edit)
             case edits.Reshape(shape):
                 return self._with_parts(fields, lambda parts: RESHAPES[shape](parts, self.history))
+            case edits.Efforts(levels):
+                return _with_effort(fields, self.effort_path, levels)
             case edits.ToolsAsText():
                 return self._with_tools_as_text(fields, edit)
 
@@ -251,6 +254,20 @@ def tool_choice(value: Json) -> ToolChoice:
     if kind in ("function", "tool", "custom"):
         return ToolChoice("required", (str(details["name"]),) if "name" in details else None)
     return ToolChoice("required") if kind == "any" else tool_choice(kind)
+
+
+def _with_effort(fields: Fields, path: Sequence[str], levels: frozenset[str]) -> Fields:
+    key, *inner = path
+    value = _parsed(fields.get(key))
+    if inner:
+        changed = _with_effort(value, inner, levels) if isinstance(value, dict) else value
+        return fields if changed is value else fields | {key: changed}
+    if value is None or value in levels:
+        return fields
+    at = edits.EFFORTS.index(value)
+    taken = (level for level in edits.EFFORTS if level in levels)
+    nearest = min(taken, key=lambda level: abs(edits.EFFORTS.index(level) - at), default=None)
+    return fields | {key: nearest} if nearest else without(fields, key)
 
 
 def _messages(part: Part) -> list[Message]:

@@ -50,6 +50,8 @@ class HistoryFormat(ABC):
 
     key: ClassVar[str] = "messages"
     system_key: ClassVar[str] = ""
+    call_id_key: ClassVar[str] = "id"
+    result_id_key: ClassVar[str] = "tool_call_id"
 
     def read(self, entries: Sequence[Json], system: Json = None) -> list[Part]:
         parts: list[Part] = [Said("system", system)] if system else []

@@ -1,17 +1,19 @@
 """The mends to a history. None loses anything that the user or a tool said."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from msgspec.structs import replace
 
-from proxy.model.edits import ToolsAsText
+from proxy.model.edits import Shape, ToolsAsText
 from proxy.wire.history import CallTurn, HistoryFormat, Part, Result, Said
 from repair.internal import Json
 
 _SYSTEM_ROLES = ("system", "developer")
 _OPENING = "Begin."
+_IMAGE_FOLLOWS = "(the image follows)"
 _NO_RESULT = "(no result)"
 
 
@@ -50,12 +52,42 @@ def one_call_a_turn(parts: list[Part], history: HistoryFormat) -> list[Part]:
     return [turn for part in parts for turn in _turns(part)]
 
 
-RESHAPES: dict[str, Callable[[list[Part], HistoryFormat], list[Part]]] = {
+def a_user_turn(parts: list[Part], history: HistoryFormat) -> list[Part]:
+    if any(_role(part) == "user" for part in parts):
+        return parts
+    leading = list(takewhile(_is_system, parts))
+    return [*leading, Said("user", _OPENING), *parts[len(leading) :]]
+
+
+def one_last_turn(parts: list[Part], history: HistoryFormat) -> list[Part]:
+    """The model's words at the end are one turn, or none if they are empty."""
+    last = list(takewhile(lambda p: isinstance(p, Said) and p.role == "assistant", parts[::-1]))
+    said = [each for each in last[::-1] if isinstance(each, Said) and _text_if_it_is(each.content)]
+    earlier = parts[: len(parts) - len(last)]
+    if len(said) < 2:
+        return [*earlier, *said]
+    content = history.content("assistant", *(each.content for each in said))
+    return [*earlier, replace(said[0], content=content, source=_source_of(*said))]
+
+
+def short_ids(parts: list[Part], history: HistoryFormat) -> list[Part]:
+    return [_with_short_ids(p, history) if isinstance(p, CallTurn) else p for p in parts]
+
+
+def images_apart(parts: list[Part], history: HistoryFormat) -> list[Part]:
+    return [each for part in parts for each in _images_after(part)]
+
+
+RESHAPES: dict[Shape, Callable[[list[Part], HistoryFormat], list[Part]]] = {
     "system first": system_first,
     "alternating": alternating,
     "no null": no_null,
     "calls alone": calls_alone,
     "one call a turn": one_call_a_turn,
+    "a user turn": a_user_turn,
+    "one last turn": one_last_turn,
+    "short ids": short_ids,
+    "images apart": images_apart,
 }
 
 
@@ -136,6 +168,31 @@ def _text_moved(turn: CallTurn, history: HistoryFormat) -> CallTurn:
     first, *others = turn.results
     first = replace(first, content=history.content("tool", text, first.content))
     return CallTurn(replace(turn.said, content=""), turn.calls, (first, *others))
+
+
+def _with_short_ids(turn: CallTurn, history: HistoryFormat) -> CallTurn:
+    def renamed(source: Json, key: str) -> Json:
+        old = str(source.get(key))
+        if re.fullmatch(r"[A-Za-z0-9]{9}", old):
+            return source
+        return source | {key: hashlib.sha256(old.encode("utf-8", "replace")).hexdigest()[:9]}
+
+    calls = (replace(c, source=renamed(c.source, history.call_id_key)) for c in turn.calls)
+    results = (replace(r, source=renamed(r.source, history.result_id_key)) for r in turn.results)
+    return CallTurn(turn.said, tuple(calls), tuple(results))
+
+
+def _images_after(part: Part) -> list[Part]:
+    if not isinstance(part, CallTurn):
+        return [part]
+    results, images = [], []
+    for result in part.results:
+        parts = result.content if isinstance(result.content, list) else []
+        own = [each for each in parts if "image" in each["type"]]
+        rest = _text_if_it_is([each for each in parts if "image" not in each["type"]])
+        results.append(replace(result, content=rest or _IMAGE_FOLLOWS) if own else result)
+        images += own
+    return [replace(part, results=tuple(results)), Said("user", images)] if images else [part]
 
 
 def _turns(part: Part) -> Iterator[Part]:

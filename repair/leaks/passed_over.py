@@ -58,9 +58,14 @@ def _blocks(positions: Positions, spans: Sequence[Span]) -> Iterator[Attempt | N
     """The block at each opener between the spans, if it holds calls."""
     text = positions.source.text
     for (_, pos), (end, _) in pairwise([(0, 0), *spans, (len(text), 0)]):
-        while pos < end and (opener := positions.openers.next(text[:end], pos)):
+        follows_a_block = pos > 0
+        while pos < end:
+            sibling = positions.after_a_separator(pos) if follows_a_block else None
+            opener = sibling or positions.openers.next(text[:end], pos)
+            if opener is None or opener.start >= end:
+                break
             block = None if opener.fence or opener.body == "thought" else _block(positions, opener)
-            pos = block.end if block else opener.start + 1
+            pos, follows_a_block = block.end if block else opener.start + 1, block is not None
             yield block if block and block.end <= end else None
 
 

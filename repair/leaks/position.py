@@ -65,6 +65,11 @@ class Positions:
         text = self.source.text
         return bool(self.openers.at(text, skip(_TO_NEXT_BLOCK, text, end), partial=True))
 
+    def after_a_separator(self, end: int) -> Opener | None:
+        """Bare JSON opens no block in the middle of a line, but for after one: `{...}; {...}`"""
+        found = self.openers.at(self.source.text, skip(_TO_NEXT_BLOCK, self.source.text, end))
+        return found if isinstance(found, Opener) else None
+
     def _sibling(self, opener: Opener, start: int) -> Opener | None:
         found = self.openers.at(self.source.text, start)
         if not isinstance(found, Opener) or found.fence or found.body == "thought":

@@ -12,6 +12,7 @@ class Agent:
     name: str
     npm_package: str
     launch: Callable[[Session], Launch]
+    resume: tuple[str, ...] = ("--continue",)  # its arguments to go on with the last session
 
 
 AGENTS = {
@@ -19,7 +20,7 @@ AGENTS = {
     for agent in (
         Agent("opencode", "opencode-ai", opencode.launch),
         Agent("claude", "@anthropic-ai/claude-code", claude.launch),
-        Agent("codex", "@openai/codex", codex.launch),
+        Agent("codex", "@openai/codex", codex.launch, ("resume", "--last")),
         Agent("qwen", "@qwen-code/qwen-code", qwen.launch),
         Agent("pi", "@mariozechner/pi-coding-agent", pi.launch),
     )

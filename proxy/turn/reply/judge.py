@@ -6,6 +6,7 @@ from proxy.turn import wording
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.checks import check, check_nothing
 from proxy.turn.reply.choose import choose
+from proxy.turn.reply.ids import with_unused_ids
 from proxy.turn.reply.readings import readings_of
 from proxy.turn.reply.repeats import without_repeats
 from repair.internal import MAX_CALLS
@@ -21,7 +22,8 @@ def judge(context: TurnContext, answer: Answer, reply: Reply) -> Verdict:
         judged, problem = (), wording.TOO_MANY_CALLS
     changes = (*reply.fixes, *choice.rules, *repeats)
     is_cut = readings.ending == "length"
-    return Verdict(readings.reply, choice.prose, judged, is_cut, changes, problem, choice.doubt)
+    verdict = Verdict(readings.reply, choice.prose, judged, is_cut, changes, problem, choice.doubt)
+    return with_unused_ids(context, verdict)
 
 
 def trusted(reply: Reply) -> Verdict:

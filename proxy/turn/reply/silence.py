@@ -17,8 +17,10 @@ def was_swallowed(context: TurnContext, readings: Readings) -> bool:
         return False
     if readings.parser_failed or readings.stream_stopped:
         return True
-    if reply.finish not in (None, Finish.STOP, Finish.CALLS) or reply.outputs or reply.text.strip():
+    if reply.finish not in (None, Finish.STOP, Finish.CALLS) or reply.outputs:
         return False
+    if reply.text.strip():  # mlx-lm drops a call after prose, and keeps the finish reason
+        return reply.finish is Finish.CALLS and (readings.raw is None or _hides_a_call(readings))
     # A model may end its turn with its reasoning, or in silence after a tool's result.
     may_be_the_end = reply.reasoning.strip() or context.request.after_tool_result
     return reply.finish is Finish.CALLS or not may_be_the_end or _hides_a_call(readings)

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
 from proxy.model import rules
-from proxy.model.edits import Edit, Reshape, Schemas
+from proxy.model.edits import EFFORTS, Edit, Efforts, Reshape, Schemas
 from proxy.model.errors import BackendError
 from proxy.turn.context import TurnContext
+from proxy.turn.known.servers import OLLAMA
 from proxy.turn.request import schemas
 from proxy.turn.request.prompted import tools_as_text
 from repair import Toolset
@@ -54,10 +56,12 @@ _SCHEMA_ERROR = (
     r"|unrecognized schema|error resolving ref|pattern must start with"
     # Ollama
     r"|cannot unmarshal \w+ into Go struct field \S*tools\b"
+    r"|invalid input_schema for tool|failed to unmarshal tool parameters"
     # SGLang, vLLM and LM Studio
     r"|invalid '?parameters'? schema|invalid json schema|invalid schema for function"
     r"|invalid grammar|grammar error|failed to (?:compile|transform) (?:the )?(?:json |grammar)"
     r"|schema contains features not supported|(?s:invalid.*\bfunction\W+parameters\b)"
+    r"|param: tools\.\d+(?:\.function)?(?:\.parameters\S*)?$"
 )
 # Ollama needs no error to call for this one: it drops a `$ref` without a word.
 INLINE_REFS = Mend(rules.INLINE_REFS, "", _schemas(schemas.inlined))
@@ -85,6 +89,24 @@ MENDS = (
         lambda _: Reshape("alternating"),
     ),
     Mend(rules.NULL_CONTENT, r"invalid message content type: <nil>", lambda _: Reshape("no null")),
+    Mend(rules.USER_TURN, r"no user query found", lambda _: Reshape("a user turn")),
+    Mend(
+        rules.ONE_LAST_TURN,
+        r"2 or more assistant messages at the end|prefill is incompatible with",
+        lambda _: Reshape("one last turn"),
+    ),
+    Mend(rules.SHORT_IDS, r"alphanumeric strings with length 9", lambda _: Reshape("short ids")),
+    Mend(
+        rules.IMAGES_APART,
+        r"output of tool call should be 'input text'(?! or)",
+        lambda _: Reshape("images apart"),
+    ),
+)
+# "Unexpected reasoning effort high. Supported types are xhigh (default), medium, and low."
+_EFFORT_ERROR = re.compile(
+    r"does not support thinking|reasoning.(?:effort|value)[^\n]{0,80}?"
+    r"(?:supported \w+ are|should be|must be)(?P<taken>[^.:\n]{1,120})",
+    re.IGNORECASE,
 )
 
 
@@ -97,10 +119,23 @@ def may_mend(context: TurnContext, mend: Mend) -> bool:
 
 def mends_for(context: TurnContext, error: BackendError) -> Iterator[Mend]:
     for mend in MENDS:
-        found = re.finditer(mend.error, error.message[:2000], re.IGNORECASE) if mend.error else ()
-        is_named = any(not _is_quoted(words[0], context.body) for words in found)
+        matches = re.finditer(mend.error, error.text, re.IGNORECASE) if mend.error else ()
+        is_named = any(not _is_quoted(words[0], context.body) for words in matches)
         if is_named and may_mend(context, mend):
             yield mend
+    found = _EFFORT_ERROR.search(error.text)
+    if found and not _is_quoted(found[0], context.body):
+        levels = frozenset(EFFORTS).intersection(re.findall(r"\w+", found["taken"] or ""))
+        # Ollama hands a template `high` for `xhigh`, so the two fail together.
+        is_merged = context.server is OLLAMA and "high" not in levels
+        mend = _effort_mend(levels - {"xhigh"} if is_merged else levels)
+        if (levels or not found["taken"]) and may_mend(context, mend):
+            yield mend
+
+
+@cache
+def _effort_mend(levels: frozenset[str]) -> Mend:
+    return Mend(rules.NEAREST_EFFORT, "", lambda _: Efforts(levels))
 
 
 def _is_quoted(phrase: str, request: bytes) -> bool:

@@ -15,7 +15,7 @@ from proxy.turn.request.mends import INLINE_REFS, MENDS, Mend, may_mend, mends_f
 
 Extra = Peek | CountTokens
 _ABOUT_AN_EXTRA = re.compile(
-    r"logprobs|token_ids|response_messages|stream_options|include_usage"
+    r"logprob|token_ids|response_messages|stream_options|include_usage"
     r"|(?:unknown|unrecognized|unexpected|extra) (?:request )?(?:field|arg|param|input|key)",
     re.IGNORECASE,
 )
@@ -71,7 +71,8 @@ def due_mends(context: TurnContext, workarounds: Workarounds) -> list[Mend]:
     if not (workarounds.mends or inlines):
         return []
     due = workarounds.mends | {INLINE_REFS} if inlines else workarounds.mends
-    return [mend for mend in MENDS if mend in due and may_mend(context, mend)]
+    in_order = *(mend for mend in MENDS if mend in due), *(due - set(MENDS))
+    return [mend for mend in in_order if may_mend(context, mend)]
 
 
 def after(
@@ -85,3 +86,11 @@ def after(
         for extra in sent:
             if isinstance(extra, Extra):
                 yield replace(workarounds, refused=workarounds.refused | {extra})
+
+
+def as_taken(edits: Sequence[Edit], context: TurnContext, workarounds: Workarounds) -> list[Edit]:
+    """A re-ask's edits. Logprobs stand in for token ids that nobody would turn into text."""
+    stand_in = Peek("logprobs") if "logprobs" in context.request.peek_ways else None
+    refused = tuple(workarounds.refused)
+    taken = (stand_in if edit == Peek("token ids") and edit in refused else edit for edit in edits)
+    return [edit for edit in taken if edit and edit not in refused]

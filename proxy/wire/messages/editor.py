@@ -34,6 +34,7 @@ class MessagesEditor(Editor):
     schema_key = "input_schema"
     arguments_key = "input"
     arguments_are_text = False
+    effort_path = ("output_config", "effort")
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)

@@ -14,6 +14,7 @@ from repair.internal import Json
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
+    404: "not_found_error",
     413: "request_too_large",
     429: "rate_limit_error",
     503: "overloaded_error",
@@ -33,9 +34,7 @@ class MessagesEncoder(Encoder):
 
     @classmethod
     def error(cls, error: ApiError) -> dict[str, Json]:
-        kind = "invalid_request_error" if error.status < 500 else "api_error"
-        body = {"type": _ERROR_TYPES.get(error.status, kind), "message": error.message}
-        return {"type": "error", "error": body}
+        return error_body(error.status, error.message)
 
     def _blank(self) -> dict[str, Json]:
         head = {
@@ -67,14 +66,14 @@ class MessagesEncoder(Encoder):
         if event.raw and event.source["index"] == self._text_index:
             return opening + event.raw
         delta = {"type": "text_delta", "text": event.text}
-        return opening + _event("content_block_delta", index=self._text_index, delta=delta)
+        return opening + named_event("content_block_delta", index=self._text_index, delta=delta)
 
     def _thought(self, event: Thought) -> bytes:
         index = self._indexes[event.source["index"]]
         if index == event.source["index"]:
             return event.raw
         delta = event.source["delta"] | {"thinking": event.text}
-        return _event("content_block_delta", index=index, delta=delta)
+        return named_event("content_block_delta", index=index, delta=delta)
 
     def _other(self, event: Other) -> bytes:
         kind = event.source["type"]
@@ -116,41 +115,46 @@ class MessagesEncoder(Encoder):
             return b""
         self._text_index = self._new_index()
         block = {"type": "text", "text": ""}
-        return _event("content_block_start", index=self._text_index, content_block=block)
+        return named_event("content_block_start", index=self._text_index, content_block=block)
 
     def _close_text(self) -> bytes:
         index, self._text_index = self._text_index, None
-        return b"" if index is None else _event("content_block_stop", index=index)
+        return b"" if index is None else named_event("content_block_stop", index=index)
 
     def _begin(self) -> bytes:
         started, self._started = self._started, True
-        return b"" if started else _event("message_start", message=self._blank())
-
-    def _call(self, call: ToolCall) -> bytes:
-        index = self._new_index()
-        block: Json = tool_use(call) | {"input": {}}
-        delta = {"type": "input_json_delta", "partial_json": call.arguments}
-        return (
-            _event("content_block_start", index=index, content_block=block)
-            + _event("content_block_delta", index=index, delta=delta)
-            + _event("content_block_stop", index=index)
-        )
+        return b"" if started else named_event("message_start", message=self._blank())
 
     def close(self, conclusion: Deliver) -> bytes:
         (delivery,) = conclusion.deliveries
         out = [self._begin(), self._text(Text(delivery.text)), self._close_text()]
-        out += map(self._call, delivery.calls)
+        out += [call_events(self._new_index(), call) for call in delivery.calls]
         last = self._last | {"delta": _stopped(self._last["delta"], delivery)}
         report = {"toolmend": conclusion.report} if conclusion.report else {}
         out.append(sse(_with_usage(last, conclusion.usage) | report, "message_delta"))
-        return b"".join([*out, _event("message_stop")])
+        return b"".join([*out, named_event("message_stop")])
 
     def heartbeat(self) -> bytes:
         """After such a silence, what is held is most likely a call that leaked as text."""
-        return self._begin() + self._close_text() + _event("ping")
+        return self._begin() + self._close_text() + named_event("ping")
 
     def fail(self, error: ApiError) -> bytes:
         return sse(self.error(error), "error")
+
+
+def error_body(status: int, message: str) -> dict[str, Json]:
+    kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def call_events(index: int, call: ToolCall) -> bytes:
+    block: Json = tool_use(call) | {"input": {}}
+    delta = {"type": "input_json_delta", "partial_json": call.arguments}
+    return (
+        named_event("content_block_start", index=index, content_block=block)
+        + named_event("content_block_delta", index=index, delta=delta)
+        + named_event("content_block_stop", index=index)
+    )
 
 
 def tool_use(call: ToolCall) -> dict[str, Json]:
@@ -158,14 +162,14 @@ def tool_use(call: ToolCall) -> dict[str, Json]:
     return {**(call.source or {}), **fields, "input": rawjson.embedded(call.arguments)}
 
 
-def _event(kind: str, **fields: Json) -> bytes:
+def named_event(kind: str, **fields: Json) -> bytes:
     return sse({"type": kind, **fields}, kind)
 
 
-def _at(index: int | None, event: Other) -> bytes:
-    if index == event.source["index"]:
-        return event.raw
-    return sse(event.source | {"index": index}, event.source["type"])
+def _at(index: int | None, other: Other) -> bytes:
+    if index == other.source["index"]:
+        return other.raw
+    return sse(other.source | {"index": index}, other.source["type"])
 
 
 def _stopped(message: dict[str, Json], delivery: Delivery) -> dict[str, Json]:

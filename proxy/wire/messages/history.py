@@ -8,6 +8,7 @@ from repair.internal import Json
 
 class MessagesHistory(HistoryFormat):
     system_key = "system"
+    result_id_key = "tool_use_id"
 
     def _pieces(self, entry: Json) -> list[Part | Result]:
         role, content = entry["role"], entry.get("content")

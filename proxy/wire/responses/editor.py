@@ -32,6 +32,7 @@ class _Fields(CommonFields):
 
 class ResponsesEditor(Editor):
     history = ResponsesHistory()
+    effort_path = ("reasoning", "effort")
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)

@@ -12,6 +12,7 @@ from repair.internal import Json
 class ResponsesHistory(HistoryFormat):
     key = "input"
     system_key = "instructions"
+    call_id_key = result_id_key = "call_id"
 
     def _pieces(self, entry: Json) -> list[Part | Result]:
         kind = entry.get("type") or "message"

@@ -1,0 +1,96 @@
+"""Serving a request on the route that suits it, with a translation at the edge if that is chat."""
+
+import json
+import logging
+
+from aiohttp import web
+
+from proxy.model.errors import ApiError, BackendError, broken
+from proxy.server import offload, routes
+from proxy.server.exchange import Exchange
+from proxy.server.forwarder import Services
+from proxy.server.inspection import Inspector, Plan
+from proxy.wire import rawjson
+from proxy.wire.decoder import error_in_body
+from proxy.wire.translation import ID_PREFIX, Untranslatable, Writer
+from repair.internal import clip, listed
+
+log = logging.getLogger("toolmend")
+_NOT_STORED = (
+    "That response was translated from chat, so no server has stored it. Send `store: true` from "
+    "the first request on, or the whole conversation each time."
+)
+
+
+class Router:
+    def __init__(self, inspector: Inspector, services: Services) -> None:
+        self._inspector, self._services, self._state = inspector, services, services.backend_state
+
+    async def serve(self, http: web.BaseRequest, plan: Plan) -> web.StreamResponse:
+        context = plan.context
+        if context.request.builds_on.startswith(ID_PREFIX):
+            raise ApiError(400, "protocol_unsupported", _NOT_STORED)
+        if not routes.may_translate(context):
+            return await Exchange(http, plan, self._services).run()
+        where = context.profile, context.request.model, plan.protocol.name
+        if routes.must_translate(context, self._state.lacks(*where)):
+            return await self._as_chat(http, await self._translated_or_refused(plan))
+        if routes.gain_from_chat(context) and (
+            translated := await self._translated_if_it_can_be(plan)
+        ):
+            return await self._as_chat(http, translated)
+        try:
+            return await Exchange(http, plan, self._services).run()
+        except routes.Unserved as error:
+            self._state.note_lack(*where, error.lack)
+            return await self._as_chat(http, await self._translated_or_refused(plan))
+
+    async def _translated(self, plan: Plan) -> Plan:
+        return await offload.run(
+            len(plan.editor.body) // 16, lambda: self._inspector.translated(plan)
+        )
+
+    async def _translated_if_it_can_be(self, plan: Plan) -> Plan | None:
+        try:
+            return await self._translated(plan)
+        except (Untranslatable, *rawjson.UNREADABLE):
+            return None
+
+    async def _translated_or_refused(self, plan: Plan) -> Plan:
+        try:
+            return await self._translated(plan)
+        except Untranslatable as error:
+            text = f"The backend is spoken to in Chat Completions, which cannot carry {error}."
+            raise ApiError(400, "protocol_unsupported", text) from None
+        except rawjson.UNREADABLE:
+            text = (
+                "The request lacks a field or has one of a wrong type, so it cannot be translated."
+            )
+            raise ApiError(400, "invalid_request", text) from None
+
+    async def _as_chat(self, http: web.BaseRequest, plan: Plan) -> web.StreamResponse:
+        profile, model, writer = plan.context.profile, plan.context.request.model, plan.writer
+        assert writer
+        if writer.request.left_out and not self._state.has_warned(profile, model, "tools left out"):
+            self._state.note_warning(profile, model, "tools left out")
+            tools = json.dumps(listed([clip(each) for each in writer.request.left_out]))
+            log.warning("only a server can run %s, so it is left out of translated requests", tools)
+        response = await Exchange(http, plan, self._services).run()
+        if isinstance(response, web.Response) and isinstance(body := response.body, bytes):
+            status = response.status
+            status, response.body = await offload.run(
+                len(body) // 16, lambda: _plain(writer, status, body)
+            )
+            response.set_status(status)
+            response.content_type = "application/json"
+        return response
+
+
+def _plain(writer: Writer, status: int, body: bytes) -> tuple[int, bytes]:
+    if status != 200:
+        return status, rawjson.dumps(writer.error(error_in_body(status, body)))
+    try:
+        return status, writer.whole(body)
+    except rawjson.UNREADABLE:
+        words = error_in_body(status, body).message or broken("cannot be read").message
+        return 502, rawjson.dumps(writer.error(BackendError(words, status=502)))

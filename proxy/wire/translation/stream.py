@@ -1,0 +1,33 @@
+"""The end of a judged chat stream whose client speaks another protocol."""
+
+from proxy.model.errors import ApiError
+from proxy.model.events import CallDelta, CallDone, Event
+from proxy.model.verdict import Deliver
+from proxy.wire.encoder import Encoder
+from proxy.wire.translation.writer import Writer
+
+
+class TranslatedStream:
+    """It stands in for the chat `encoder`, and converts what that writes."""
+
+    content_type = Encoder.content_type
+
+    def __init__(self, encoder: Encoder, writer: Writer) -> None:
+        self._encoder, self._writer = encoder, writer
+
+    def write(self, event: Event) -> bytes:
+        if isinstance(event, CallDelta | CallDone):
+            return self._writer.pause()
+        return self._writer.feed(self._encoder.write(event))
+
+    def close(self, conclusion: Deliver) -> bytes:
+        return self._writer.feed(self._encoder.close(conclusion))
+
+    def heartbeat(self) -> bytes:
+        return self._writer.heartbeat()
+
+    def fail(self, error: ApiError) -> bytes:
+        return self._writer.fail_with(error)
+
+    def relay_error(self, instead: ApiError) -> bytes:
+        return self._writer.feed(self._encoder.relay_error(instead))

@@ -8,6 +8,8 @@ defaults:
   retries: 2            # re-asks for a call that cannot be repaired
   on_failure: auto      # after the last one: auto | tool | call | message | error | pass
   client: auto          # or a name from docs/clients.md
+  server: auto          # or vllm | sglang | ollama | llama.cpp | lm-studio | mlx, behind a gateway
+  protocol: auto        # what the backend is spoken to in: auto | native | chat
   unknown_keys: auto    # auto | reject | allow | drop
   rescue: true          # turn calls that leaked as text into real ones
   peek: auto            # read what the model really wrote: auto | always | never

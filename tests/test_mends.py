@@ -292,6 +292,7 @@ QWENS_EFFORTS = "Unexpected reasoning effort. Supported types are xhigh (default
     [
         (QWENS_EFFORTS, "high", ["high", "medium", "medium", "low"]),
         (QWENS_EFFORTS, "max", ["max", "xhigh", "xhigh", "low"]),
+        ("Harmony does not support reasoning_effort='none'", "none", ["none", *["low"] * 3]),
         ('"m" does not support thinking', "high", ["high", None, None, None]),
     ],
 )

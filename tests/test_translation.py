@@ -142,8 +142,15 @@ async def test_which_requests_are_translated(start, backend, owner, route, field
     assert routes(backend)[0] == (CHAT if is_translated else f"/v1/{route}")
 
 
-async def test_a_server_that_rejects_codexs_tools_gets_them_as_functions(rig, backend):
-    backend.will(fails(400, {"error": {"message": "Invalid", "param": "tools.0.type"}}), says("Hi"))
+@pytest.mark.parametrize(
+    "error",
+    [
+        {"error": {"message": "Invalid", "param": "tools.0.type"}},
+        {"detail": "Unexpected fields in the request: {'client_metadata'}"},
+    ],
+)
+async def test_a_server_that_rejects_codexs_request_gets_it_as_chat(rig, backend, error):
+    backend.will(fails(400, error), says("Hi"))
     await rig.sdk.openai.responses.create(model="m", input="Go.", tools=CODEX)
     offered = [each["function"]["name"] for each in backend.seen[1].json["tools"]]
     assert offered == ["patch", "notes__add", "goals__add"]
@@ -209,7 +216,7 @@ async def test_claude_codes_request_as_chat(chat, backend):
         "context_management": {},
     }
     await chat.http.post("/v1/messages?beta=true", json=body)
-    call = {"id": "a", "type": "function", "function": {"name": "t", "arguments": '{"n":0.1}'}}
+    call = {"id": "a", "type": "function", "function": {"name": "t", "arguments": '{"n": 0.1}'}}
     thought = {"reasoning": "Hm.", "reasoning_content": "Hm."}
     assert backend.seen[0].json == {
         "model": "m",
@@ -253,3 +260,13 @@ async def test_tokens_are_counted_by_the_server_or_estimated(rig, backend, reply
     messages = [{"role": "user", "content": "word " * 1000}]
     count = await rig.sdk.anthropic.messages.count_tokens(model="m", messages=messages)
     assert least <= count.input_tokens <= most
+
+
+@pytest.mark.parametrize(("minutes", "is_reported"), [("7", False), ('"7"', True)])
+async def test_only_a_change_that_the_client_can_see_is_reported(
+    chat, backend, minutes, is_reported
+):
+    backend.will(calls(f'{{"minutes": {minutes}}}', finish="stop", reasoning="Hm."))
+    got = await chat.ask(("messages", False))
+    assert (got.finish, hasattr(got.raw, "toolmend")) == ("tool_calls", is_reported)
+    assert got.raw.content[0].signature

@@ -13,6 +13,7 @@ from proxy.wire.translation import TRANSLATIONS
 # What a backend has shown that it lacks, for one protocol.
 Lack = Literal["the route", "tools that are no plain functions"]
 _ABOUT_SOMETHING_ELSE = re.compile(r"model|response with id|previous.response", re.IGNORECASE)
+_KNOWS_FEW_FIELDS = "Unexpected fields in the request"  # `transformers serve`, in Responses
 _ABOUT_A_TOOLS_TYPE = re.compile(r"'type' of tool must be 'function'|param: tools\.\d+\.type$")
 
 
@@ -34,6 +35,8 @@ def lacks_the_route(protocol: str, error: BackendError) -> bool:
 
 def lack_shown_by(context: TurnContext, error: BackendError) -> Lack | None:
     if lacks_the_route(context.request.protocol, error):
+        return "the route"
+    if may_translate(context) and error.message.startswith(_KNOWS_FEW_FIELDS):
         return "the route"
     is_odd = may_translate(context) and _tool_forms(context)
     return (

@@ -102,9 +102,10 @@ MENDS = (
         lambda _: Reshape("images apart"),
     ),
 )
+_USUAL_EFFORTS = ["low", "medium", "high"]  # for an error that lists none, as gpt-oss's on vLLM
 # "Unexpected reasoning effort high. Supported types are xhigh (default), medium, and low."
 _EFFORT_ERROR = re.compile(
-    r"does not support thinking|reasoning.(?:effort|value)[^\n]{0,80}?"
+    r"does not support (?:thinking|(?P<one>reasoning_effort=))|reasoning.(?:effort|value)[^\n]{0,80}?"
     r"(?:supported \w+ are|should be|must be)(?P<taken>[^.:\n]{1,120})",
     re.IGNORECASE,
 )
@@ -125,7 +126,8 @@ def mends_for(context: TurnContext, error: BackendError) -> Iterator[Mend]:
             yield mend
     found = _EFFORT_ERROR.search(error.text)
     if found and not _is_quoted(found[0], context.body):
-        levels = frozenset(EFFORTS).intersection(re.findall(r"\w+", found["taken"] or ""))
+        taken = _USUAL_EFFORTS if found["one"] else re.findall(r"\w+", found["taken"] or "")
+        levels = frozenset(EFFORTS).intersection(taken)
         # Ollama hands a template `high` for `xhigh`, so the two fail together.
         is_merged = context.server is OLLAMA and "high" not in levels
         mend = _effort_mend(levels - {"xhigh"} if is_merged else levels)

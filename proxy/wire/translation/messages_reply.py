@@ -10,6 +10,7 @@ from proxy.wire.translation.chat_request import Fields
 from proxy.wire.translation.writer import Block, Kind, Writer
 
 _KEYS: dict[Kind, str] = {"reasoning": "thinking", "text": "text"}
+_SIGNATURE = "toolmend"  # clients expect one, and no open server checks it
 
 
 class MessagesWriter(Writer):
@@ -64,7 +65,10 @@ class MessagesWriter(Writer):
         return named_event("content_block_delta", index=len(self.blocks) - 1, delta=delta)
 
     def _closed(self, block: Block) -> bytes:
-        return named_event("content_block_stop", index=len(self.blocks) - 1)
+        index, delta = len(self.blocks) - 1, {"type": "signature_delta", "signature": _SIGNATURE}
+        signed = named_event("content_block_delta", index=index, delta=delta)
+        end = named_event("content_block_stop", index=index)
+        return signed + end if block.kind == "reasoning" else end
 
     def _last(self) -> bytes:
         calls = (call_events(n, call) for n, call in enumerate(self.calls, len(self.blocks)))
@@ -81,4 +85,4 @@ class MessagesWriter(Writer):
 def _content(block: Block) -> Fields:
     key = _KEYS[block.kind]
     content = {"type": key, key: block.text}
-    return content | {"signature": ""} if block.kind == "reasoning" else content
+    return content | {"signature": _SIGNATURE} if block.kind == "reasoning" else content

@@ -1,5 +1,6 @@
 """A Messages request as a chat request that gives the model the prompt of vLLM's own route."""
 
+import json
 import re
 
 from proxy.model.calls import DeclaredTool
@@ -82,7 +83,9 @@ def _blocks(content: Json) -> list[Fields]:
 
 
 def _call(use: Fields) -> Fields:
-    return chat.call(use["id"], use["name"], rawjson.text_of_value(use.get("input") or {}))
+    """Some templates show the arguments as they are spelt, so they are spelt as vLLM does."""
+    arguments = json.dumps(use.get("input") or {}, default=rawjson.loads)
+    return chat.call(use["id"], use["name"], arguments)
 
 
 def _part(block: Fields) -> Fields:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
+from proxy.model import rules
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.errors import ApiError, BackendError, broken
 from proxy.model.events import Finish
@@ -104,7 +105,7 @@ class Writer(ABC):
         if chunk.get("choices") and chunk["choices"][0].get("finish_reason"):
             self.choice = chunk["choices"][0]
         self.usage = chunk.get("usage") or self.usage
-        if "toolmend" in chunk:
+        if "toolmend" in chunk and not _is_only_of_chat(chunk["toolmend"]):
             self.report = {"toolmend": chunk["toolmend"]}
         for position, part in enumerate(delta.get("tool_calls") or ()):
             function = part.get("function") or {}
@@ -175,3 +176,8 @@ class Writer(ABC):
 
     @abstractmethod
     def _failure(self, error: BackendError) -> bytes: ...
+
+
+def _is_only_of_chat(report: Fields) -> bool:
+    """The stop reason is written from the calls, so a finish that was put right changes nothing."""
+    return [hint["rule"] for hint in report["hints"]] == [rules.FINISH_REASON.id]

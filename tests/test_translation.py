@@ -270,3 +270,14 @@ async def test_only_a_change_that_the_client_can_see_is_reported(
     got = await chat.ask(("messages", False))
     assert (got.finish, hasattr(got.raw, "toolmend")) == ("tool_calls", is_reported)
     assert got.raw.content[0].signature
+
+
+@pytest.mark.parametrize(
+    ("path", "words"), [("/v1/v1/responses", "Not Found"), ("/v1/responses", "Item 'a' not found")]
+)
+async def test_one_clients_404_does_not_reroute_the_others(rig, backend, path, words):
+    backend.will(fails(404, {"detail": words}))
+    await rig.http.post(path, json={"model": "m", "input": "Go."})
+    backend.will(GOOD)
+    await rig.ask(("responses", False))
+    assert routes(backend) == ["/v1/responses"]

@@ -161,9 +161,8 @@ IMAGES_APART = _MENDS.declare(
 NEAREST_EFFORT = _MENDS.declare(
     "nearest-effort",
     "changed the reasoning effort",
-    "To the nearest that the error lists, and the lower of two. If it lists none, to low, medium or high. "
-    "For a model that cannot think, "
-    "the field goes.",
+    "To the nearest that the error lists, and the lower of two. If it lists none, to low, medium "
+    "or high. For a model that cannot think, the field goes.",
 )
 PLAINER_SCHEMA = _MENDS.declare(
     "plainer-schema",

@@ -98,14 +98,12 @@ class BackendState:
         if own:
             self._workarounds[profile.upstream, model, tools.digest] = Workarounds(own)
 
-    def lacks(self, profile: Profile, model: str, protocol: str) -> frozenset[Lack]:
-        """By model, since a gateway's servers differ."""
-        return self._lacks.get((profile.upstream, model, protocol), frozenset())
+    def lacks(self, profile: Profile, model: str, path: str) -> frozenset[Lack]:
+        """By model, as a gateway's servers differ, and by path, as a client may mistype it."""
+        return self._lacks.get((profile.upstream, model, path), frozenset())
 
-    def note_lack(self, profile: Profile, model: str, protocol: str, lack: Lack) -> None:
-        self._lacks[profile.upstream, model, protocol] = self.lacks(profile, model, protocol) | {
-            lack
-        }
+    def note_lack(self, profile: Profile, model: str, path: str, lack: Lack) -> None:
+        self._lacks[profile.upstream, model, path] = self.lacks(profile, model, path) | {lack}
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""

@@ -12,7 +12,12 @@ from proxy.wire.translation import TRANSLATIONS
 
 # What a backend has shown that it lacks, for one protocol.
 Lack = Literal["the route", "tools that are no plain functions"]
-_ABOUT_SOMETHING_ELSE = re.compile(r"model|response with id|previous.response", re.IGNORECASE)
+# A web framework's own words. A 404 that says more is about a model, an item or a file.
+_NO_SUCH_ROUTE = re.compile(
+    r"^[\W\d]*(?:(?:page |file |route )?not found|method not allowed)?\W*$"
+    r"|<html|invalid url|unexpected endpoint|cannot post",
+    re.IGNORECASE,
+)
 _KNOWS_FEW_FIELDS = "Unexpected fields in the request"  # `transformers serve`, in Responses
 _ABOUT_A_TOOLS_TYPE = re.compile(r"'type' of tool must be 'function'|param: tools\.\d+\.type$")
 
@@ -29,21 +34,20 @@ class Unserved(ApiError):
 
 
 def lacks_the_route(protocol: str, error: BackendError) -> bool:
-    is_missing = error.status in (404, 405) and not _ABOUT_SOMETHING_ELSE.search(error.message)
+    is_missing = error.status in (404, 405) and bool(_NO_SUCH_ROUTE.search(error.message[:2000]))
     return protocol in TRANSLATIONS and is_missing
 
 
 def lack_shown_by(context: TurnContext, error: BackendError) -> Lack | None:
     if lacks_the_route(context.request.protocol, error):
         return "the route"
-    if may_translate(context) and error.message.startswith(_KNOWS_FEW_FIELDS):
+    if not may_translate(context):
+        return None
+    if error.message.startswith(_KNOWS_FEW_FIELDS):
         return "the route"
-    is_odd = may_translate(context) and _tool_forms(context)
-    return (
-        "tools that are no plain functions"
-        if is_odd and _ABOUT_A_TOOLS_TYPE.search(error.text)
-        else None
-    )
+    if _tool_forms(context) and _ABOUT_A_TOOLS_TYPE.search(error.text):
+        return "tools that are no plain functions"
+    return None
 
 
 def may_translate(context: TurnContext) -> bool:
@@ -68,11 +72,9 @@ def gain_from_chat(context: TurnContext) -> str:
     if server.lost_tools and not server.lost_tools.isdisjoint(_tool_forms(context)):
         return "the backend's own route loses some of the tools"
     is_blind = server.parser == "misreads" and set(server.peeks).isdisjoint(request.peek_ways)
-    return (
-        "only there does the backend show raw text"
-        if is_blind and context.profile.peek != "never"
-        else ""
-    )
+    if is_blind and context.profile.peek != "never":
+        return "only there does the backend show raw text"
+    return ""
 
 
 def _tool_forms(context: TurnContext) -> set[str]:

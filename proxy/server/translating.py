@@ -32,7 +32,7 @@ class Router:
             raise ApiError(400, "protocol_unsupported", _NOT_STORED)
         if not routes.may_translate(context):
             return await Exchange(http, plan, self._services).run()
-        where = context.profile, context.request.model, plan.protocol.name
+        where = context.profile, context.request.model, http.path
         if routes.must_translate(context, self._state.lacks(*where)):
             return await self._as_chat(http, await self._translated_or_refused(plan))
         if routes.gain_from_chat(context) and (

@@ -105,7 +105,8 @@ MENDS = (
 _USUAL_EFFORTS = ["low", "medium", "high"]  # for an error that lists none, as gpt-oss's on vLLM
 # "Unexpected reasoning effort high. Supported types are xhigh (default), medium, and low."
 _EFFORT_ERROR = re.compile(
-    r"does not support (?:thinking|(?P<one>reasoning_effort=))|reasoning.(?:effort|value)[^\n]{0,80}?"
+    r"does not support (?:thinking|(?P<one>reasoning_effort=))"
+    r"|reasoning.(?:effort|value)[^\n]{0,80}?"
     r"(?:supported \w+ are|should be|must be)(?P<taken>[^.:\n]{1,120})",
     re.IGNORECASE,
 )

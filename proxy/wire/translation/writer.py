@@ -49,7 +49,10 @@ class Writer(ABC):
         return rawjson.dumps(self._document() | self.report)
 
     def feed(self, data: bytes) -> bytes:
-        frames, out, start = self._framer.feed(data), [], 0
+        try:
+            frames, out, start = self._framer.feed(data), [], 0
+        except ApiError as error:
+            return b"" if self._has_ended else self.fail_with(error)
         while start < len(frames) and not self._has_ended:
             end = self._framer.end_of(frames, start)
             try:

@@ -94,7 +94,9 @@ def request(reply, stream=False, turns=30, tool_count=20, salt="", path=CHAT, re
 
 
 def _called(arguments, **more):
-    return {"calls": [{"name": "tool_0", "arguments": arguments}], "finish": "tool_calls", **more}
+    """An id that the history holds would be a fault of its own."""
+    call = {"id": "call_new", "name": "tool_0", "arguments": arguments}
+    return {"calls": [call], "finish": "tool_calls", **more}
 
 
 def _streamed(tokens):

@@ -19,11 +19,12 @@ from proxy.server.process import listen
 from proxy.telemetry import capturing
 from proxy.telemetry.batch import Batch, TurnCounts
 from proxy.telemetry.store import Store
-from tests import conftest
-from tests.backend import TIMER, calls, fails
+from tests import conftest, wire
+from tests.backend import TIMER, calls, fails, says
 from tests.browser import BROKEN_WORDS, BROWSER, LOWEST_CONTRAST, WIDE, new_tab
 from tests.suite import tool
 from tests.test_commands import run
+from tests.test_stalls import LAP, LOOP, Endless
 
 pytestmark = [
     pytest.mark.skipif(not BROWSER and not os.environ.get("CI"), reason="needs Chromium on PATH"),
@@ -121,7 +122,7 @@ async def test_faults_are_ranked_over_all_models_and_none_is_hidden_unsaid(start
 
 
 async def test_each_fault_leads_to_its_own_examples(start, send, tab):
-    rig = await start(capture=True)
+    rig = await start("defaults: {disable: [flood]}", capture=True)
     await send(rig, calls(*['{"minutes": 7,}'] * 100))
     await send(rig, calls(*(f'{{"label": "{number}"}}' for number in range(17))))
     await tab.open(rig)
@@ -348,6 +349,19 @@ async def test_it_shows_what_was_recognised_mended_and_advised(start, backend, s
     ]
     offered = parse((await tab("#advice pre").inner_text()).encode(), "p")
     assert offered.by_pattern["m*"].posture.aliases == {"mins": "minutes"}
+
+
+async def test_it_shows_stalls_and_open_requests(start, backend, send, tab):
+    rig, endless = await start(), Endless(says(LOOP))
+    await send(rig, endless, VALID, stream=True, max_tokens=8000)
+    backend.will(writing := Endless(calls(wire.Split(['{"label": "', LAP, '"}']))))
+    async with rig.post({"X-Request-Id": "mine"}, stream=True):
+        await tab.open(rig)
+        await expect(tab("#open tbody tr")).to_contain_text(re.compile("mine.*Holding.*held"))
+        writing.resume.set()
+    await expect(tab(".stall")).to_contain_text(
+        "The turn went on in 1 of 1. 1 stopped early, which spared up to 7,040 tokens."
+    )
 
 
 async def test_traffic_stays_text(start, send, tab):

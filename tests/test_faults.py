@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import json
 import re
+import secrets
 
 import aiohttp
 import pytest
@@ -216,7 +217,7 @@ async def test_the_limits_on_a_reply(rig, backend):
         ),
         (streams(OPEN_CALL, *[megabyte] * 33, forever), "more than 32 MiB would have to be held"),
         (fails(200, b" " * (MAX_HELD_BYTES + 1)), "it has more than 32 MiB"),
-        (calls(*["{}"] * 1025), "more than 1,024 tool calls"),
+        (calls(*(f'{{"minutes": {n}}}' for n in range(1025))), "more than 1,024 tool calls"),
     ):
         backend.will(reply)
         with pytest.raises(ERRORS, match=limit):
@@ -224,13 +225,17 @@ async def test_the_limits_on_a_reply(rig, backend):
 
 
 async def test_over_128_calls_are_coached(start, backend, mode):
-    backend.will(calls(*['{"minutes": 7}'] * 129))
+    backend.will(calls(*(f'{{"minutes": {n}}}' for n in range(1, 130))))
     got = await (await start("defaults: {retries: 0}")).ask(mode)
     assert (got.calls, "at most 128 calls" in got.text) == ([], True)
 
 
 async def test_a_slow_reader_holds_the_backend_back(rig, backend):
-    event, stalled, sent = wire.chunk({"content": "x" * 8000}).encode(), asyncio.Event(), 0
+    event, stalled, sent = (
+        wire.chunk({"content": secrets.token_hex(4500)}).encode(),
+        asyncio.Event(),
+        0,
+    )
 
     async def flood(request):
         nonlocal sent

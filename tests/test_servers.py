@@ -150,7 +150,7 @@ async def test_parser_errors_are_reasked(rig, backend, status, error):
 @pytest.mark.parametrize(
     "error",
     [
-        'error: {"code": 500, "message": "out of memory"}\n\n',
+        'error: {"code": 400, "message": "out of memory"}\n\n',
         "event: error\ndata: out of memory\n\n",
         'data: {"object": "error", "message": "out of memory"}\n\n',
     ],

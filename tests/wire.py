@@ -123,7 +123,8 @@ def responses(reply, request):
     items = []
     if thought := reply.get("reasoning"):
         summary = [{"type": "summary_text", "text": thought}]
-        steps = [("reasoning_summary_text.delta", {"summary_index": 0, "delta": thought})]
+        kind = "reasoning_summary_text.delta"
+        steps = [(kind, {"summary_index": 0, "delta": piece}) for piece in pieces(thought)]
         items.append(({"type": "reasoning", "summary": summary}, {"summary": []}, steps))
     if text := reply.get("content"):
         part, at = {"type": "output_text", "text": text, "annotations": []}, {"content_index": 0}

@@ -42,7 +42,7 @@ def stats(
     summary["advice"] = advice_for(summary)
     if as_json:
         display.print_json(summary)
-    elif summary["models"]:
+    elif summary["models"] or summary["stalls"]:
         _show_turns(summary)
         _show_calls(summary)
         _show_advice(summary["advice"])
@@ -78,6 +78,7 @@ def _show_calls(summary: Json) -> None:
     observed = ["observed"] if any(row["observed"] for row in summary["tools"]) else []
     for title, columns, rows in (
         ("Commonest faults", ("rule", "count", *fates, "detail"), summary["rules"]),
+        ("Stalls", ("rule", "seen", "result"), summary["stalls"]),
         ("By tool", (*_TOOL_COLUMNS, *observed), summary["tools"]),
         ("Last resorts, and changes to requests and replies", _ACTION_COLUMNS, summary["actions"]),
         ("Latest captures, for `check --capture ID`", _CAPTURE_COLUMNS, summary["captures"]),

@@ -11,6 +11,7 @@ from repair.internal import Json
 
 # A `custom` tool takes free text. An `opaque` one has no schema that we could check.
 ToolKind = Literal["function", "custom", "opaque"]
+_DECLARING_KEYS = ("properties", "additionalProperties", "$ref", "allOf", "anyOf", "oneOf")
 
 
 class DeclaredTool(Struct, frozen=True):
@@ -56,6 +57,13 @@ class ToolCall(Struct, frozen=True):
 
 def full_name(namespace: str, name: str) -> str:
     return f"{namespace.rstrip('_')}__{name}" if namespace else name
+
+
+def takes_no_arguments(tool: DeclaredTool | None) -> bool:
+    if tool is None or tool.kind != "function":
+        return False
+    schema = tool.definition.get("parameters")
+    return not isinstance(schema, dict) or not any(map(schema.get, _DECLARING_KEYS))
 
 
 def new_id() -> str:

@@ -43,8 +43,12 @@ class CountTokens(Struct, frozen=True):
     """Ask for a stream's usage."""
 
 
+class Streamed(Struct, frozen=True):
+    """Ask for a stream, which can be stopped."""
+
+
 class Unstreamed(Struct, frozen=True):
-    """Ask for a plain reply, which has its usage and its parser errors in full."""
+    """Ask for a plain reply, which has its parser's errors in full."""
 
 
 class BuildOn(Struct, frozen=True):
@@ -107,6 +111,7 @@ Edit: TypeAlias = (
     | Schemas
     | Peek
     | CountTokens
+    | Streamed
     | Unstreamed
     | BuildOn
     | Replay

@@ -36,6 +36,14 @@ class BackendError(Struct, frozen=True):
         return f"{words}\nparam: {self.param}" if self.param else words
 
 
+def relayed(error: BackendError) -> ApiError:
+    """For a stream that is open. It keeps the backend's words and code, which clients act on."""
+    code = next((kind for kind in reversed(error.kinds) if not kind.isdigit()), "upstream_error")
+    ours = ApiError(error.status if error.status >= 400 else 502, code, "The backend failed.")
+    ours.message = error.message or ours.message
+    return ours
+
+
 def over_limit(what: str) -> ApiError:
     return ApiError(502, "upstream_limit", f"The backend's reply is over a limit: {what}.")
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import TypedDict
 
+from proxy.model.rules import RUNAWAY
 from proxy.model.verdict import Judged, Verdict
 from repair import Repaired, Unrepairable
 from repair.internal import RULES, Rule, show_path
@@ -40,7 +41,8 @@ def rule_hints(rules: Iterable[Rule]) -> list[HintRow]:
 
 def reply_hints(verdict: Verdict) -> list[HintRow]:
     problems = [RULES[verdict.problem.reason]] if verdict.problem else []
-    return rule_hints([*verdict.rules, *problems])
+    runaways = [RUNAWAY] if verdict.stall is RUNAWAY else []  # a flood is a refused call
+    return rule_hints([*verdict.rules, *runaways, *problems])
 
 
 def hints_of(verdict: Verdict) -> list[HintRow]:

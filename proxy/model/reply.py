@@ -1,11 +1,15 @@
 """What a backend said, once all its events are in."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from proxy.model.calls import ToolCall
 from proxy.model.errors import BackendError
 from proxy.model.events import Finish, Usage
 from repair.internal import Json, Rule, Scanner
+
+Part = Literal["reasoning", "text", "call"]
 
 
 class Reply(Struct, frozen=True):
@@ -20,6 +24,7 @@ class Reply(Struct, frozen=True):
     scanner: Scanner | None = None  # it has seen all the text, if leaked calls are rescued
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
+    latest: Part = "text"  # what the model wrote last
     finish: Finish | None = None
     outputs: frozenset[str] = frozenset()  # the kinds of its `Output` events
     fixes: tuple[Rule, ...] = ()
@@ -39,6 +44,8 @@ class Answer(Struct, frozen=True):
     usage: Usage = Usage()
     error: BackendError | None = None
     complete: bool = True  # false: a stream that stopped without its last event
+    was_stopped: bool = False  # by us
+    is_blank: bool = False  # nothing came, or only its error
     garbled: bool = False
     fingerprint: str = ""
     stored_as: str = ""

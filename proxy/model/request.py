@@ -8,6 +8,7 @@ from proxy.model.calls import ToolCall
 
 # The ways in which servers show what a model really wrote.
 PeekWay: TypeAlias = Literal["logprobs", "token ids", "messages"]
+EQUAL_CALLS = 3  # in a row, after which one more is a loop
 
 
 class ToolChoice(Struct, frozen=True):
@@ -33,6 +34,7 @@ class Request(Struct, frozen=True, gc=False):
     stored: bool = False  # later requests may build on the server's copy of this one
     after_tool_result: bool = False
     has_broken_calls: bool = False  # some earlier call's arguments may be no object
+    repeats_a_call: bool = False  # the last `EQUAL_CALLS` have the same arguments
     reports_usage: bool = True
     peek_ways: tuple[PeekWay, ...] = ()  # those that the protocol has
     own_peeks: tuple[PeekWay, ...] = ()  # those that the client has asked for

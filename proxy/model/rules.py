@@ -3,7 +3,7 @@
 from repair.internal import Table
 
 _FIXES, _REPAIRS, _REFUSALS = Table("reply", "fix"), Table("reply"), Table("reply", "refusal")
-_MENDS = Table("request")
+_MENDS, _STALLS = Table("request"), Table("stall")
 
 CALL_ENVELOPE = _FIXES.declare(
     "call-envelope",
@@ -48,12 +48,6 @@ QUOTED_CALL = _REPAIRS.declare(
     "withheld a call that the server made of a quotation",
     "The raw text shows that it was quoted, drafted, copied from a tool's result, or made after a "
     "result that the model invented. The model is asked once to go on.",
-)
-NOTHING_SAID = _REPAIRS.declare(
-    "nothing-said",
-    "asked again after reasoning with no answer",
-    "One re-ask carries the reasoning, and words or calls both count. Failing that, the reply "
-    "goes out as it came.",
 )
 TOOL_NAMESPACE = _REPAIRS.declare(
     "tool-namespace",
@@ -103,6 +97,47 @@ TOO_MANY_CALLS = _REFUSALS.declare(
 )
 INTERNAL_ERROR = _REFUSALS.declare(
     "internal-error", "a rule failed", "A rule raised, and the call was not valid as sent."
+)
+
+RUNAWAY = _STALLS.declare(
+    "runaway",
+    "the reply ran into a loop",
+    "Reasoning or text ends in one block of up to 8,000 characters, 8 times or more and over "
+    "2,000 characters or more. The stream is closed, and the model is asked once more. Failing "
+    "that, the reply finishes as `length`.",
+)
+FLOOD = _STALLS.declare(
+    "flood",
+    "the reply made one call again and again",
+    "It has 8 or more equal calls in a row. The stream is closed, and they are one refused call.",
+)
+NOTHING_SAID = _STALLS.declare(
+    "nothing-said",
+    "the reply was reasoning with no answer",
+    "One re-ask carries the reasoning, and words or calls both count. Failing that, the reply "
+    "goes out as it came.",
+)
+EMPTY_200 = _STALLS.declare(
+    "empty-200",
+    "the backend sent nothing under status 200",
+    "There is no body, or only an error with a 5xx code. The request is sent once more.",
+)
+SILENCE = _STALLS.declare(
+    "silence",
+    "the backend was silent",
+    "A stream gets a heartbeat after each 10 s without an event. After 45 s without the "
+    "backend's headers it is opened, and a later error goes out as an event.",
+)
+REPEATING_ARGUMENTS = _STALLS.declare(
+    "repeating-arguments",
+    "a call's arguments end in a loop",
+    "The sign is that of `runaway`. It is only counted, since files repeat.",
+)
+TURN_LOOP = _STALLS.declare(
+    "turn-loop",
+    "the agent makes one call turn after turn",
+    "It is the fourth equal call in a row, and the three before had equal results. It is only "
+    "counted and logged, since polling looks the same.",
 )
 
 HISTORY_ARGUMENTS = _MENDS.declare(

@@ -26,6 +26,7 @@ class Settings:
     idle_timeout: float = 1800
     drain_timeout: float = 30
     heartbeat: float = 10
+    patience: float = 45  # for the backend's headers, before we open a stream ourselves
     store: Path | None = None
     retention_days: int = 30
     capture: bool = False

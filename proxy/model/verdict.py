@@ -70,6 +70,7 @@ class Verdict(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()  # changes to the reply as a whole
     problem: Unrepairable | None = None  # a fault of the reply as a whole
     doubt: Doubt | None = None
+    stall: Rule | None = None  # a runaway or a flood, which is worth stopping
 
     @property
     def refusals(self) -> list[Unrepairable]:
@@ -117,6 +118,19 @@ class Reask(Struct, frozen=True):
     verdict: Verdict | None = None
     usage: Usage = Usage()
     stored_as: str = ""
+    was_stopped: bool = False
+
+
+class Stall(Struct, frozen=True):
+    """One that a turn met. `is_saved`: our action let the turn go on.
+
+    For a generation that we stopped, `spared_tokens` is what the token limit had left.
+    """
+
+    rule: Rule
+    is_saved: bool = False
+    was_stopped: bool = False
+    spared_tokens: int = 0
 
 
 class Settled(Struct, frozen=True):
@@ -127,6 +141,7 @@ class Settled(Struct, frozen=True):
     first: tuple[Verdict, ...] = ()
     reasks: tuple[Reask, ...] = ()
     last_resort: LastResort | None = None
+    stalls: tuple[Stall, ...] = ()
 
     @property
     def rules(self) -> list[Rule]:

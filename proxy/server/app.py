@@ -26,6 +26,7 @@ from proxy.server.model_list import list_models
 from proxy.server.routes import Unserved
 from proxy.server.translating import Router
 from proxy.telemetry.recorder import Telemetry
+from proxy.telemetry.requests import ID_HEADER, RequestRecord, current_request, request_id
 from proxy.upstream import backends
 from proxy.upstream.headers import REWRITTEN, end_to_end, without_credentials
 from proxy.wire import protocol_at, rawjson
@@ -47,13 +48,20 @@ class Proxy:
         self.settings, self.profiles = settings, profiles
         self.backends, self.telemetry = backends.Backends(settings), Telemetry(settings)
         self.backend_state = BackendState(self.backends)
-        self._services = Services(
-            self.backends, self.backend_state, self.telemetry, settings.heartbeat
-        )
+        self._services = Services(self.backends, self.backend_state, self.telemetry, settings)
         self._access, self._inspector = Access(settings), Inspector(self.telemetry)
         self._router = Router(self._inspector, self._services)
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
+        record = RequestRecord(request_id(http.headers.get(ID_HEADER)), http.method, http.path)
+        current_request.set(record)
+        self.telemetry.open_requests.add(record)
+        try:
+            return await self._answer(http)
+        finally:
+            self.telemetry.open_requests.discard(record)
+
+    async def _answer(self, http: web.BaseRequest) -> web.StreamResponse:
         protocol = protocol_at(http.path) if http.method == "POST" else None
         try:
             self._access.check_host(http)
@@ -110,6 +118,8 @@ class Proxy:
         if isinstance(plan, Relay):
             return await self._relay_read(http, plan, body)
         profile, model = plan.context.profile, plan.editor.request.model
+        record = current_request.get()
+        record.model, record.client = plan.context.request.model, plan.context.client.name
         server = await self.backend_state.server(profile, model, http.headers)
         return await self._router.serve(http, plan.before(server))
 

@@ -4,29 +4,40 @@ import asyncio
 import contextlib
 import functools
 import logging
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import aiohttp
 from aiohttp import web
+from msgspec import structs
 from multidict import CIMultiDict
 
+from proxy.model import rules
 from proxy.model.edits import Edit
-from proxy.model.errors import BUSY, ApiError
+from proxy.model.errors import BUSY, ApiError, relayed
 from proxy.model.reply import Answer
 from proxy.model.settings import MAX_HELD_BYTES
-from proxy.model.verdict import Deliver, Fail, Settled
+from proxy.model.verdict import Deliver, Fail, Settled, Stall
 from proxy.server import offload
 from proxy.server.client_stream import ClientStream
 from proxy.server.errors import OUTCOME, error_response
 from proxy.server.forwarder import Forwarder, Sent, Services
 from proxy.server.inspection import Plan
-from proxy.server.pipeline import Rewriter, read_plain, read_stream
+from proxy.server.pipeline import as_blank, read_plain, read_stream
 from proxy.server.relay import pump, streams
+from proxy.server.routes import Unserved
+from proxy.server.stream_reader import StreamReader
+from proxy.telemetry.requests import current_request
+from proxy.turn.context import TurnContext
 from proxy.turn.recover.give_up import is_left_to_a_message
 from proxy.turn.recover.reask import Asking
+from proxy.turn.reply.stalls import is_an_empty_200
+from proxy.turn.request.outbound import Sending
 from proxy.turn.settle import is_the_backends_own, settle
-from proxy.upstream.backends import FAILURES, salvage
+from proxy.upstream.backends import FAILURES
 from proxy.upstream.headers import REWRITTEN, end_to_end
+from proxy.wire.decoder import error_in_body
 
 log = logging.getLogger("toolmend")
 _ADVICE = (
@@ -46,27 +57,91 @@ class Exchange:
         )
         self._forwarder, self._backends = Forwarder(http, plan, services), services.backends
         self._when_to_retry: dict[str, str] = {}  # as the backend answered our last re-ask
+        self._may_act = plan.is_judged and not self._profile.observe
+        self._record = current_request.get()
+        self._client: ClientStream | None = None
+        self._upstream: aiohttp.ClientResponse | None = None
 
     async def run(self) -> web.StreamResponse:
-        sent = await self._forwarder.first()
-        upstream, headers = sent.upstream, end_to_end(sent.upstream.headers, REWRITTEN)
+        if self._may_act and self._context.request.streamed:
+            self._client = ClientStream(self._http, self._plan, self._services.settings)
+        try:
+            return await self._respond()
+        except ApiError as error:
+            if isinstance(error, Unserved):
+                where = self._profile, self._context.request.model, self._http.path
+                self._services.backend_state.note_lack(*where, error.lack)
+            if not (self._client and self._client.is_open):
+                raise
+            log.warning("a stream ended in an error: %s", error.code)
+            self._release()
+            return await self._client.end(self._client.encoder.fail(error))
+        finally:
+            if self._client:
+                self._client.stop()
+            self._release()
+
+    async def _respond(self) -> web.StreamResponse:
+        sent = await self._send("first")
+        upstream, is_open = sent.upstream, self._client and self._client.is_open
+        if sent.body is None and not is_open:
+            headers = end_to_end(upstream.headers, REWRITTEN)
+            if upstream.status != 200 or not self._plan.is_judged:
+                return await self._relay(sent, headers)
+            if self._profile.observe:
+                return await self._observe(sent, headers)
+        answer = await self._receive(sent)
+        if self._may_act and _is_empty(self._context, sent, answer):
+            sent = await self._send("after an empty reply")
+            answer = await self._receive(sent)
+            self._count(Stall(rules.EMPTY_200, is_saved=_is_a_reply(answer)))
+        if self._client and self._client.has_bridged_a_silence:
+            self._count(Stall(rules.SILENCE, is_saved=_is_a_reply(answer)))
+        if self._client and sent.body is None and answer:
+            return await self._end_the_stream(self._client, sent.upstream, answer)
+        return await self._answer_a_body(sent, sent.body or b"", answer)
+
+    async def _send(self, sending: Sending) -> Sent:
+        self._release()
+        sent = await self._forwarder.send(sending)
+        self._upstream = sent.upstream
+        return sent
+
+    def _release(self) -> None:
+        """A response that is not at its end loses its connection, and its generation ends."""
+        if self._upstream:
+            self._upstream.release()
+
+    async def _receive(self, sent: Sent) -> Answer | None:
+        """A stream's text goes out meanwhile. Any other body is left in `sent`."""
+        upstream = sent.upstream
+        if sent.body is None and streams(upstream):
+            client = self._client or ClientStream(self._http, self._plan, self._services.settings)
+            self._client = client
+            await client.open(end_to_end(upstream.headers, REWRITTEN))
+            return await StreamReader(self._plan, self._backends, sent, client).answer()
         if sent.body is None:
-            async with upstream:
-                if upstream.status != 200 or not self._plan.is_judged:
-                    return await self._relay(sent, headers)
-                if self._profile.observe:
-                    return await self._observe(sent, headers)
-                if streams(upstream):
-                    return await self._stream(sent, headers)
-                body = await self._backends.read(upstream, self._profile)
-                sent.body = self._protocol.decoder.trimmed(body, sent.edits)
-        as_sent = web.Response(status=upstream.status, headers=headers, body=sent.body)
-        answer = await self._read(sent, sent.body) if self._plan.is_judged else None
+            body = await self._backends.read(upstream, self._profile)
+            sent.body = self._protocol.decoder.trimmed(body, sent.edits)
+        return await self._read(sent, sent.body) if self._plan.is_judged else None
+
+    async def _answer_a_body(
+        self, sent: Sent, body: bytes, answer: Answer | None
+    ) -> web.StreamResponse:
+        client, status = self._client, sent.upstream.status
+        headers = end_to_end(sent.upstream.headers, REWRITTEN)
+        as_sent = web.Response(status=status, headers=headers, body=body)
         if answer is None or is_the_backends_own(self._context, answer):
+            if client and client.is_open:
+                raise relayed((answer and answer.error) or error_in_body(status, body))
             return as_sent
-        if upstream.status != 200 and self._context.request.streamed and not self._profile.observe:
-            return await self._stream_in_place_of(as_sent, answer)
-        return self._plain(await self._settle(answer), as_sent, sent.body, sent.edits)
+        if client and status == 200 and not client.is_open:  # the backend does not stream
+            client.stop()
+            client = None
+        settled = await self._settle(answer)
+        if client and (client.is_open or isinstance(settled.conclusion, Deliver)):
+            return await client.end(_last_bytes(client, _with_all_its_text(settled), answer))
+        return self._plain(settled, as_sent, body, sent.edits)
 
     async def _relay(self, sent: Sent, headers: CIMultiDict[str]) -> web.StreamResponse:
         upstream, writer = sent.upstream, self._plan.writer
@@ -105,99 +180,48 @@ class Exchange:
         response.headers[OUTCOME] = settled.outcome
         return response
 
-    async def _stream(self, sent: Sent, headers: CIMultiDict[str]) -> web.StreamResponse:
-        upstream = sent.upstream
-        rewriter = Rewriter(self._protocol, self._context, sent.edits, self._plan.writer)
-        client = self._client_stream(headers, rewriter)
-        try:
-            await client.response.prepare(self._http)
-            if sent.first:
-                await client.write(rewriter.feed(sent.first))
-            answer = await self._pass_text(upstream, rewriter, client)
-            client.phase = "settling"
-            last = _last_bytes(rewriter, await self._settle(answer), answer)
-        except ApiError as error:
-            log.warning("a stream ended in an error: %s", error.code)
-            last = rewriter.encoder.fail(error)
-            upstream.close()
-        finally:
-            client.stop()
+    async def _end_the_stream(
+        self, client: ClientStream, upstream: aiohttp.ClientResponse, answer: Answer
+    ) -> web.StreamResponse:
+        last = _last_bytes(client, await self._settle(answer), answer)
+        client.stop()
         if not (upstream.closed or upstream.content.at_eof()):
             # The client need not wait for the backend to close, but we want the connection back.
             await client.write(last)
             last = b""
             with contextlib.suppress(*FAILURES):
                 await asyncio.wait_for(upstream.content.readany(), 0.5)
-        await client.response.write_eof(last)
-        return client.response
+        return await client.end(last)
 
-    async def _stream_in_place_of(self, error: web.Response, answer: Answer) -> web.StreamResponse:
-        """The client wants a stream, and the backend's answer was its parser's `error`."""
-        rewriter = Rewriter(self._protocol, self._context, writer=self._plan.writer)
-        headers = CIMultiDict({"Content-Type": rewriter.encoder.content_type})
-        client = self._client_stream(headers, rewriter)
-        client.phase = "settling"
-        try:
-            settled = await self._settle(answer)
-        finally:
-            client.stop()
-        if not (client.response.prepared or isinstance(settled.conclusion, Deliver)):
-            return self._plain(settled, error, b"", ())
-        await client.response.prepare(self._http)
-        await client.response.write_eof(_last_bytes(rewriter, settled, answer))
-        return client.response
-
-    def _client_stream(self, headers: CIMultiDict[str], rewriter: Rewriter) -> ClientStream:
-        headers.setdefault("X-Accel-Buffering", "no")  # or nginx would hold the text back
-        return ClientStream(self._http, headers, rewriter, self._services.heartbeat)
-
-    async def _pass_text(
-        self, upstream: aiohttp.ClientResponse, rewriter: Rewriter, client: ClientStream
-    ) -> Answer:
-        holder, pending, read = rewriter.holder, rewriter.decoder.pending, upstream.content.readany
-        while not holder.done:
-            try:
-                data = await read()
-            except FAILURES as error:
-                data = salvage(upstream)
-                if not (data or holder.has_finished):
-                    raise self._backends.explain(error, self._profile) from None
-            if not data:
-                break
-            if len(pending) > offload.HEAVY:
-                client.phase = "rewriting"
-                out = await offload.run(len(pending), functools.partial(rewriter.feed, data))
-                client.phase = "reading"
-            else:
-                out = rewriter.feed(data)
-            if out:
-                await client.write(out)
-        if out := rewriter.end():
-            await client.write(out)
-        if holder.failure:
-            raise holder.failure
-        return await offload.run(holder.size, holder.answer)
+    def _count(self, stall: Stall) -> None:
+        self._services.telemetry.stalled(self._context.request.model, self._profile, stall)
 
     async def _settle(self, answer: Answer) -> Settled:
+        self._record.phase = "checking"
         steps = settle(self._context, await self._forwarder.completed(answer))
         # A fault may have the whole request parsed, and a first call compiles its tool's schema.
         editor = self._plan.editor
         size = answer.size + (len(editor.body) + 8 * len(editor.raw_tools)) // offload.SKIM_DISCOUNT
         step = await offload.run(size, lambda: _advance(steps, None))
         while not isinstance(step, Settled):
+            self._record.phase = "re-asking"
             again = await self._reask(step)
             work = functools.partial(_advance, steps, again)
             step = await offload.run(size + (again.size if again else 0), work)
-        if isinstance(step.conclusion, Deliver) and step.conclusion.stored_as and answer.stored_as:
-            self._services.backend_state.replace(
-                self._profile, answer.stored_as, step.conclusion.stored_as
-            )
+        self._note_the_stored_response(answer, step)
         context = self._context
         route = context.request.model, context.client.name, context.server_of(answer).name
         self._services.telemetry.record(route, context.allowed, self._profile, step)
         if step.last_resort == "message":
             self._advise_once()
         return step
+
+    def _note_the_stored_response(self, answer: Answer, settled: Settled) -> None:
+        """The client may build on the id that it was shown, which is not always the one to use."""
+        shown = (self._client and self._client.encoder.stand_in_id) or answer.stored_as
+        reasked = settled.conclusion.stored_as if isinstance(settled.conclusion, Deliver) else ""
+        if shown and (stored := reasked or answer.stored_as) and stored != shown:
+            self._services.backend_state.replace(self._profile, shown, stored)
 
     def _advise_once(self) -> None:
         state, profile, model = (
@@ -210,9 +234,14 @@ class Exchange:
             log.warning(_ADVICE, model)
 
     async def _reask(self, edits: Sequence[Edit]) -> Answer | None:
+        answer: Answer | None
         try:
             sent = await self._forwarder.again(edits)
-            answer = await self._read(sent, sent.body or b"")
+            if sent.body is None:
+                async with sent.upstream:
+                    answer = await StreamReader(self._plan, self._backends, sent).answer()
+            else:
+                answer = await self._read(sent, sent.body)
         except ApiError as error:
             log.warning("a re-ask failed: %s", error)
             return None
@@ -233,10 +262,15 @@ class Exchange:
             with contextlib.suppress(ApiError):
                 is_whole = len(copy) <= MAX_HELD_BYTES
                 answer = await self._read(sent, bytes(copy)) if is_whole else None
+                if _is_empty(self._context, replace(sent, body=bytes(copy)), answer):
+                    self._count(Stall(rules.EMPTY_200))
                 if answer and (answer.complete or upstream.content.at_eof()):
                     await self._settle(answer)
 
         def tap(data: bytes) -> None:
+            is_late = time.monotonic() - self._record.began > self._services.settings.heartbeat
+            if not copy and is_late and streams(upstream) and self._context.allows(rules.SILENCE):
+                self._count(Stall(rules.SILENCE))
             if len(copy) <= MAX_HELD_BYTES:
                 copy.extend(data)
 
@@ -247,8 +281,26 @@ class Exchange:
             await asyncio.shield(judge())
 
 
-def _last_bytes(rewriter: Rewriter, settled: Settled, answer: Answer) -> bytes:
-    conclusion, encoder = settled.conclusion, rewriter.encoder
+def _is_empty(context: TurnContext, sent: Sent, answer: Answer | None) -> bool:
+    if sent.upstream.status != 200 or len(sent.body or b"") > offload.HEAVY:
+        return False
+    return is_an_empty_200(context, answer or as_blank(sent.body or b""))
+
+
+def _is_a_reply(answer: Answer | None) -> bool:
+    return answer is not None and not (answer.is_blank or answer.error)
+
+
+def _with_all_its_text(settled: Settled) -> Settled:
+    """For a plain reply that must go out as a stream, so that none of its text has."""
+    if not isinstance(conclusion := settled.conclusion, Deliver):
+        return settled
+    whole = (structs.replace(d, text=d.reply.released + d.text) for d in conclusion.deliveries)
+    return structs.replace(settled, conclusion=structs.replace(conclusion, deliveries=tuple(whole)))
+
+
+def _last_bytes(client: ClientStream, settled: Settled, answer: Answer) -> bytes:
+    conclusion, encoder = settled.conclusion, client.encoder
     if isinstance(conclusion, Deliver):
         return encoder.close(conclusion)
     if isinstance(conclusion, Fail):

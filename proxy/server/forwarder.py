@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass
 
 import aiohttp
@@ -15,6 +15,7 @@ from proxy.model.edits import BuildOn, Edit, Peek
 from proxy.model.errors import ApiError, BackendError
 from proxy.model.events import Failed
 from proxy.model.reply import Answer, Reply
+from proxy.model.settings import Settings
 from proxy.server import offload
 from proxy.server.backend_state import BackendState
 from proxy.server.inspection import Plan
@@ -23,7 +24,7 @@ from proxy.server.routes import Unserved, lack_shown_by
 from proxy.telemetry.recorder import Telemetry
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.request import outbound, prompt_cut
-from proxy.turn.request.outbound import Workarounds
+from proxy.turn.request.outbound import Sending, Workarounds
 from proxy.upstream.backends import FAILURES, Backends
 from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
 from proxy.wire import chat_route_beside, rawjson
@@ -41,7 +42,7 @@ class Services:
     backends: Backends
     backend_state: BackendState
     telemetry: Telemetry
-    heartbeat: float
+    settings: Settings
 
 
 @dataclass(slots=True)
@@ -74,12 +75,16 @@ class Forwarder:
             self._profile, self._model, plan.context.allowed
         )
 
-    async def first(self) -> Sent:
+    async def send(self, sending: Sending) -> Sent:
         """Send the client's request, and again with each mend that the server's errors call for.
 
         If none of them gets through, this is the first error.
         """
-        request = await self._request(self._workarounds, None)
+
+        def prepared(workarounds: Workarounds) -> Awaitable[_Prepared]:
+            return self._request(workarounds, outbound.extras(self._context, workarounds, sending))
+
+        request = await prepared(self._workarounds)
         first_error = None
         while True:
             sent = await self._send(request)
@@ -92,17 +97,17 @@ class Forwarder:
             for workarounds in outbound.after(
                 sent.error, self._context, request.workarounds, sent.edits
             ):
-                if (mended := await self._request(workarounds, None)).body != request.body:
+                if (mended := await prepared(workarounds)).body != request.body:
                     request = mended
                     break
             else:
                 return first_error
 
     async def again(self, edits: Sequence[Edit]) -> Sent:
-        """Send a re-ask, and read its answer."""
+        """Send a re-ask, and read its answer unless that is a stream."""
         wanted = outbound.as_taken(edits, self._context, self._workarounds)
         sent = await self._send(await self._request(self._workarounds, wanted))
-        if sent.body is None:
+        if sent.body is None and not streams(sent.upstream):
             async with sent.upstream:
                 sent.body = await self._backends.read(sent.upstream, self._profile)
         return sent
@@ -120,9 +125,8 @@ class Forwarder:
             return answer
         return replace(answer, replies=tuple([await self._detokenized(r) for r in answer.replies]))
 
-    async def _request(self, workarounds: Workarounds, reask: Sequence[Edit] | None) -> _Prepared:
+    async def _request(self, workarounds: Workarounds, own: Sequence[Edit]) -> _Prepared:
         context, editor = self._context, self._plan.editor
-        own = outbound.extras(context, workarounds) if reask is None else reask
         edits = (*outbound.restriction(context), *self._redirection(), *own)
         mends = outbound.due_mends(context, workarounds)
         if not (edits or mends):

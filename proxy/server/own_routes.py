@@ -1,6 +1,7 @@
 """Our own routes, under one prefix so that the backend's stay reachable."""
 
 import asyncio
+import heapq
 import sqlite3
 from collections.abc import Mapping
 from functools import cache
@@ -63,6 +64,7 @@ async def handle(
             data = await asyncio.to_thread(_captures, http.query, settings)
         else:
             data = _state(settings, profiles) | {"store_problem": await telemetry.store_problem()}
+            data["open"] = _open_requests(telemetry)
             data |= await asyncio.to_thread(_stats, http.query, settings, profiles)
     except (sqlite3.Error, OSError) as error:
         text = f"The store {settings.store} cannot be read: {error}."
@@ -74,6 +76,13 @@ def _stats(query: Mapping[str, str], settings: Settings, profiles: Profiles) -> 
     since = _seconds(query.get("since", "24h"))
     summary = queries.summary(settings.store, since, model=query.get("model", "*"))
     return summary | {"advice": advice_for(summary, profiles)}
+
+
+def _open_requests(telemetry: Telemetry) -> list[dict[str, Json]]:
+    """This process's, the oldest first."""
+    served = (each for each in telemetry.open_requests if not each.path.startswith(PREFIX))
+    oldest = heapq.nsmallest(_RECENT, served, key=lambda record: record.began)
+    return [record.while_open() for record in oldest]
 
 
 def _captures(query: Mapping[str, str], settings: Settings) -> dict[str, Json]:
@@ -96,6 +105,7 @@ def _state(settings: Settings, profiles: Profiles) -> dict[str, Json]:
         "storing": settings.store is not None,
         "capturing": settings.capture,
         "repairing": not settings.relay_only and any(each.repair for each in profiles.everyone),
+        "workers": settings.workers,
         "needs_key": bool(settings.api_keys),
         "store": str(settings.store.absolute()) if settings.store else None,
         "store_is_default": settings.store == default_store(),

@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 
 from proxy.model.edits import Edit
-from proxy.model.reply import Answer
+from proxy.model.reply import Answer, Reply
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.holder import Holder
 from proxy.wire import rawjson
+from proxy.wire.decoder import error_in_body
+from proxy.wire.encoder import Encoder
 from proxy.wire.protocol import Protocol
 from proxy.wire.translation import TranslatedStream, Writer
+
+
+def encoder_for(
+    protocol: Protocol, context: TurnContext, writer: Writer | None = None
+) -> Encoder | TranslatedStream:
+    encoder = protocol.encoder(context.request.model)
+    return TranslatedStream(encoder, writer) if writer else encoder
 
 
 class Rewriter:
@@ -19,12 +28,12 @@ class Rewriter:
         protocol: Protocol,
         context: TurnContext,
         ours: Sequence[Edit] = (),
-        writer: Writer | None = None,
+        encoder: Encoder | TranslatedStream | None = None,
     ) -> None:
         self.decoder = protocol.decoder(ours)
         self.holder = Holder(context)
-        encoder = protocol.encoder(context.request.model, ours)
-        self.encoder = TranslatedStream(encoder, writer) if writer else encoder
+        self.encoder = encoder or encoder_for(protocol, context)
+        self.encoder.expect(ours)
 
     def feed(self, data: bytes) -> bytes:
         """What may go to the client now."""
@@ -60,3 +69,9 @@ def read_stream(
     decoder, holder = protocol.decoder(ours), Holder(context)
     holder.admit([*decoder.feed(body), *decoder.end()])
     return None if holder.failure else holder.answer()
+
+
+def as_blank(body: bytes) -> Answer:
+    """A body under status 200 that holds no reply."""
+    error = error_in_body(200, body) if body.strip() else None
+    return Answer((Reply(),), error=error, is_blank=True)

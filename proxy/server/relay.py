@@ -7,6 +7,7 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from proxy.telemetry.requests import current_request
 from proxy.upstream.backends import FAILURES, salvage
 from proxy.wire.translation import Writer
 
@@ -32,6 +33,7 @@ async def pump(
     """
     response = web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=headers)
     await response.prepare(request)
+    current_request.get().phase = "relaying"
     if first:
         await response.write(writer.feed(first) if writer else first)
     while True:

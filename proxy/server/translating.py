@@ -41,8 +41,7 @@ class Router:
             return await self._as_chat(http, translated)
         try:
             return await Exchange(http, plan, self._services).run()
-        except routes.Unserved as error:
-            self._state.note_lack(*where, error.lack)
+        except routes.Unserved:
             return await self._as_chat(http, await self._translated_or_refused(plan))
 
     async def _translated(self, plan: Plan) -> Plan:

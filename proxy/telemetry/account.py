@@ -63,9 +63,9 @@ def first_calls(allowed: AllowedTools, settled: Settled) -> list[FirstCall]:
             calls.append(FirstCall(tool_label(judged.tool, allowed), outcome, ids, verdict, judged))
         if verdict.problem:
             calls.append(FirstCall("", settled.outcome, [verdict.problem.reason], verdict))
-        if (doubt := verdict.doubt) and settled.outcome == "reasked":
+        if (doubt := verdict.doubt) and (settled.outcome == "reasked" or verdict.stall):
             tool = tool_label(doubt.tools[0], allowed) if len(doubt.tools) == 1 else ""
-            calls.append(FirstCall(tool, "reasked", [doubt.rule.id], verdict))
+            calls.append(FirstCall(tool, settled.outcome, [doubt.rule.id], verdict))
     return calls
 
 
@@ -74,9 +74,11 @@ def turn_counts(calls: Sequence[FirstCall], profile: Profile, settled: Settled) 
     if not settled.reasks:
         return counts
     tokens = sum((each.usage.prompt or 0) + (each.usage.output or 0) for each in settled.reasks)
-    return counts._replace(
-        reasks=len(settled.reasks), reask_tokens=min(max(tokens, 0), _MAX_TOKENS)
-    )
+    return counts._replace(reasks=len(settled.reasks), reask_tokens=bounded(tokens))
+
+
+def bounded(tokens: int) -> int:
+    return min(max(tokens, 0), _MAX_TOKENS)
 
 
 def last_resort(profile: Profile, settled: Settled) -> LastResort | None:

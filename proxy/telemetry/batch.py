@@ -21,6 +21,14 @@ class TurnCounts(NamedTuple):
     reask_tokens: int = 0
 
 
+class StallCounts(NamedTuple):
+    seen: int = 1
+    observed: int = 0
+    saved: int = 0
+    stopped: int = 0
+    spared_tokens: int = 0
+
+
 class Capture(NamedTuple):
     time: float
     model: str
@@ -40,7 +48,8 @@ class Batch:
     # The tool, an unknown key, and the property that it likely stood for.
     strays: Counter[tuple[int, str, str, str, str]] = field(default_factory=Counter)
     events: Counter[tuple[int, str, EventKind, str]] = field(default_factory=Counter)
+    stalls: Counter[tuple[int, str, str, StallCounts]] = field(default_factory=Counter)
     captures: deque[Capture] = field(default_factory=lambda: deque(maxlen=MAX_CAPTURES))
 
     def __bool__(self) -> bool:
-        return bool(self.turns or self.calls or self.events or self.captures)
+        return bool(self.turns or self.calls or self.events or self.stalls or self.captures)

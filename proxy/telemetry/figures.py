@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from proxy.model import rules
 from repair.internal import RULES, Json
 
 Row: TypeAlias = dict[str, Json]
@@ -71,6 +72,19 @@ def by_action(events: Iterable[Row]) -> list[Row]:
         {"kind": kind, "name": name, "detail": _detail(kind, name), "count": count}
         for (kind, name), count in counts.most_common()
     ]
+
+
+def with_its_result(stall: Row) -> Row:
+    acted, spared = stall["seen"] - stall["observed"], stall["spared_tokens"]
+    if stall["rule"] in (rules.REPEATING_ARGUMENTS.id, rules.TURN_LOOP.id):
+        said = ["Only counted, since a sound turn can look the same."]
+    else:
+        said = [f"The turn went on in {stall['saved']:,} of {acted:,}."] if acted else []
+        said += [f"{stall['observed']:,} only observed."] if stall["observed"] else []
+    if stall["stopped"]:
+        gain = f", which spared up to {spared:,} tokens" if spared else ""
+        said.append(f"{stall['stopped']:,} stopped early{gain}.")
+    return stall | _explained(stall["rule"]) | {"result": " ".join(said)}
 
 
 def _detail(kind: str, name: str) -> Json:

@@ -22,6 +22,7 @@ class Metrics:
         self._rules = self._counter("rules", "Repairs and refusals", "tool", "rule", "outcome")
         self._reasks = self._counter("reasks", "Extra generations")
         self._tokens = self._counter("reask_tokens", "Prompt and output tokens of re-asks")
+        self._stalls = self._counter("stalls", "Replies that stall a run", "rule", "outcome")
         self.tasks = Gauge(
             "toolmend_tasks",
             "Running asyncio tasks: about two for each open request",
@@ -38,6 +39,9 @@ class Metrics:
     def reasks(self, model: str, count: int, tokens: int) -> None:
         self._child(self._reasks, model, None).inc(count)
         self._child(self._tokens, model, None).inc(tokens)
+
+    def stall(self, model: str, rule: str, outcome: str) -> None:
+        self._child(self._stalls, model, None, rule, outcome).inc()
 
     def call(self, model: str, tool: str, outcome: str, times: int = 1) -> None:
         self._child(self._calls, model, tool, outcome).inc(times)

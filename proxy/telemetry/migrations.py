@@ -27,6 +27,11 @@ MIGRATIONS = (
         """CREATE TABLE events (minute INTEGER, model TEXT, kind TEXT, name TEXT, count INTEGER,
            PRIMARY KEY (minute, model, kind, name)) WITHOUT ROWID""",
     ),
+    (
+        """CREATE TABLE stalls (minute INTEGER, model TEXT, rule TEXT, seen INTEGER,
+           observed INTEGER, saved INTEGER, stopped INTEGER, spared_tokens INTEGER,
+           PRIMARY KEY (minute, model, rule)) WITHOUT ROWID""",
+    ),
 )
 VERSION = len(MIGRATIONS)
 

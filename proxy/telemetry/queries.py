@@ -5,11 +5,11 @@ import json
 import re
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from proxy.telemetry import figures
-from proxy.telemetry.batch import TurnCounts
+from proxy.telemetry.batch import StallCounts, TurnCounts
 from proxy.telemetry.migrations import VERSION, migrate, version_of
 from repair.internal import Json
 
@@ -20,7 +20,13 @@ _OUTCOMES = ", ".join(
     f"sum(count * (outcome = '{name}')) AS {name}"
     for name in ("clean", "repaired", "reasked", "refused")
 )
-_SUMS = ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in TurnCounts._fields)
+
+
+def _sums(columns: Iterable[str]) -> str:
+    return ", ".join(f"coalesce(sum({name}), 0) AS {name}" for name in columns)
+
+
+_SUMS = _sums(TurnCounts._fields)
 _OF_MODEL = "(:model = '*' OR lower(model) GLOB lower(:model))"
 _WHERE = f"WHERE minute >= :start AND {_OF_MODEL}"
 _WHERE_TOOL = f"{_WHERE} AND tool GLOB :tool"
@@ -46,6 +52,8 @@ _OTHER_TABLES = {
     f"HAVING sum(count) >= {figures.RECURRING} ORDER BY 4 DESC",
     "events": f"SELECT model, kind, name, sum(count) AS count FROM events {_WHERE} "
     "GROUP BY 1, 2, 3 ORDER BY 4 DESC",
+    "stalls": f"SELECT rule, {_sums(StallCounts._fields)} FROM stalls {_WHERE} "
+    "GROUP BY 1 ORDER BY 2 DESC",
 }
 _TOTAL = f"SELECT {_SUMS} FROM steps"
 _LATEST = f"SELECT minute FROM turns WHERE turns AND {_OF_MODEL} ORDER BY minute DESC LIMIT 1"
@@ -82,6 +90,7 @@ def summary(
         captured = [row["shape"] for row in rows(_CAPTURED)]
     tables |= {name: list(map(figures.with_shares, each)) for name, each in turns.items()}
     tables["models"] = figures.with_ranks(tables["models"])
+    tables["stalls"] = list(map(figures.with_its_result, tables["stalls"]))
     return {
         "start": start,
         "end": end,

@@ -14,12 +14,13 @@ from proxy.model.calls import AllowedTools
 from proxy.model.hints import HintRow, call_hints, reply_hints, row, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
-from proxy.model.verdict import Settled, Verdict
+from proxy.model.verdict import Settled, Stall, Verdict
 from proxy.telemetry import account
 from proxy.telemetry.account import FirstCall, label, tool_label
-from proxy.telemetry.batch import Batch, TurnCounts
+from proxy.telemetry.batch import Batch, StallCounts, TurnCounts
 from proxy.telemetry.capturing import capture_of
 from proxy.telemetry.metrics import Metrics
+from proxy.telemetry.requests import RequestRecord
 from proxy.telemetry.store import Store
 from repair.internal import Rule, safe_name
 
@@ -32,6 +33,7 @@ _FLUSH_SECONDS = 0.5
 class Telemetry:
     def __init__(self, settings: Settings) -> None:
         self.metrics = Metrics()
+        self.open_requests: set[RequestRecord] = set()
         self._capture = settings.capture
         self._store = Store(settings.store, settings.retention_days) if settings.store else None
         self._batch = Batch()
@@ -41,6 +43,8 @@ class Telemetry:
     def record(
         self, route: Route, allowed: AllowedTools, profile: Profile, settled: Settled
     ) -> None:
+        for stall in settled.stalls:
+            self.stalled(route[0], profile, stall)
         if (tools := account.plain_tools(allowed, settled)) is not None:
             if tools:
                 self._plain_turns[route, profile.observe, tools] += 1
@@ -55,6 +59,21 @@ class Telemetry:
             faulty = (call for call in calls if call.outcome != "clean")
             captures = (capture_of(call, model, allowed, profile, settled) for call in faulty)
             self._batch.captures.extend(filter(None, captures))
+
+    def stalled(self, model: str, profile: Profile, stall: Stall) -> None:
+        model, rule, observed = label(model), stall.rule, profile.observe
+        counts = StallCounts(
+            1, observed, stall.is_saved, stall.was_stopped, account.bounded(stall.spared_tokens)
+        )
+        self._batch.stalls[_minute(), model, rule.id, counts] += 1
+        outcome = "observed" if observed else "saved" if stall.is_saved else "seen"
+        self.metrics.stall(model, rule.id, outcome)
+        level = logging.WARNING if rule is rules.TURN_LOOP else logging.INFO
+        fields = {"outcome": outcome, "model": model, "rule": rule.id, "stopped": stall.was_stopped}
+        stopped = ", and was stopped" if stall.was_stopped else ""
+        line = "%s%s model=%s rule=%s outcome=%s"
+        values = rule.detail, stopped, json.dumps(model), rule.id, outcome
+        log.log(level, line, *values, extra={"fields": fields})
 
     def mended_history(
         self, model: str, allowed: AllowedTools, profile: Profile, tools: list[str]
@@ -168,7 +187,13 @@ def _explain(
             hints = call_hints(judged, tool_label(judged.tool, allowed))
             _log(judged.status, model, attempt, hints, profile)
     if hints := reply_hints(verdict):
-        _log("refused" if verdict.problem else "repaired", model, attempt, hints, profile)
+        _log(
+            "refused" if verdict.problem or verdict.stall else "repaired",
+            model,
+            attempt,
+            hints,
+            profile,
+        )
     elif attempt and not verdict.refusals:
         text = "brought good calls" if verdict.judged else "brought only words"
         log.info("re-ask %d %s model=%s", attempt, text, json.dumps(model))

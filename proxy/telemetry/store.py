@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from proxy.telemetry.batch import MAX_CAPTURES, Batch, TurnCounts
+from proxy.telemetry.batch import MAX_CAPTURES, Batch, StallCounts, TurnCounts
 from proxy.telemetry.migrations import migrate, version_of
 
 log = logging.getLogger("toolmend")
@@ -20,6 +20,7 @@ _TABLES = {
     "calls": (("tool", "shape", "outcome"), ("count", "observed")),
     "strays": (("tool", "key", "likely"), ("count",)),
     "events": (("kind", "name"), ("count",)),
+    "stalls": (("rule",), StallCounts._fields),
 }
 # The oldest of the commonest kind go first, so that a flood of one fault hides no other.
 _EVICT = f"""DELETE FROM captures WHERE id IN (SELECT id FROM (
@@ -109,8 +110,8 @@ def _use_wal(db: sqlite3.Connection) -> None:
 
 
 def _insert(db: sqlite3.Connection, batch: Batch) -> None:
-    turns = [(*key, *(n * each for each in counts)) for (*key, counts), n in batch.turns.items()]
-    _add(db, "turns", turns)
+    for table, tallies in (("turns", batch.turns.items()), ("stalls", batch.stalls.items())):
+        _add(db, table, [(*key, *(n * each for each in sums)) for (*key, sums), n in tallies])
     _add(db, "calls", [(*key, n, n * observed) for (*key, observed), n in batch.calls.items()])
     _add(db, "strays", [(*key, n) for key, n in batch.strays.items()])
     # A copy, since a request that is being mended on another thread may still add one.

@@ -1,6 +1,6 @@
 """From the backend's first answer to what the client gets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -13,8 +13,10 @@ from proxy.model.verdict import (
     Deliver,
     Delivery,
     Fail,
+    Reask,
     RelayError,
     Settled,
+    Stall,
     Verdict,
 )
 from proxy.turn.context import TurnContext
@@ -24,7 +26,8 @@ from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
 from proxy.turn.reply.delivery import delivery, followed_by, is_changed
 from proxy.turn.reply.judge import judge, trusted
 from proxy.turn.reply.policy import permitted, within_the_allowlist
-from repair.internal import Json
+from proxy.turn.reply.stalls import only_counted
+from repair.internal import Json, Rule
 
 _NOT_RETRIED = Retried()
 
@@ -42,6 +45,12 @@ def is_the_backends_own(context: TurnContext, answer: Answer) -> bool:
     return context.request.tool_choice.mode == "none" or not is_parser_error(answer.error)
 
 
+def is_worth_stopping(context: TurnContext, answer: Answer) -> bool:
+    """`answer` is what has come so far, as if it were cut there."""
+    is_alone = len(answer.replies) == context.request.choices == 1
+    return is_alone and judge(context, answer, answer.replies[0]).stall is not None
+
+
 def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     if is_the_backends_own(context, answer):
         return Settled(RelayError(), "clean")
@@ -50,18 +59,44 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     retried = _NOT_RETRIED
     if _is_worth_a_reask(failed) and may_reask(context, answer):
         retried = yield from Reasker(context, answer, first[0]).run()
+    settled = _concluded(failed, retried)
+    stalls = tuple(each for each in _stalls(context, answer, settled) if context.allows(each.rule))
+    return replace(settled, stalls=stalls) if stalls else settled
 
+
+def _concluded(failed: FailedTurn, retried: Retried) -> Settled:
+    first = failed.verdicts
     if retried.accepted:
         conclusion = Deliver((_after_a_reask(first[0], retried.accepted),))
         settled = Settled(conclusion, "reasked", first, retried.reasks)
     elif any(verdict.refusals for verdict in first):
         settled = _given_up(replace(failed, words=retried.words), retried)
+    elif any(verdict.stall for verdict in first):
+        settled = Settled(Deliver(tuple(map(_as_judged, first))), "refused", first, retried.reasks)
     else:
         conclusion = Deliver(tuple(map(_as_judged, first)))
         if not _is_changed(conclusion, first):
             return Settled(conclusion, "clean", first, retried.reasks)
         settled = Settled(conclusion, "repaired", first, retried.reasks)
-    return _with_a_report(settled, answer, retried)
+    return _with_a_report(settled, failed, retried)
+
+
+def _stalls(context: TurnContext, answer: Answer, settled: Settled) -> Iterator[Stall]:
+    is_saved, limit = settled.outcome == "reasked", context.request.token_limit or 0
+
+    def stall(rule: Rule, generation: Answer | Reask) -> Stall:
+        left = max(limit - (generation.usage.output or 0), 0) if generation.was_stopped else 0
+        return Stall(rule, is_saved and generation is answer, generation.was_stopped, left)
+
+    for verdict in settled.first:
+        if verdict.stall:
+            yield stall(verdict.stall, answer)
+        elif verdict.doubt and verdict.doubt.rule is rules.NOTHING_SAID:
+            yield stall(rules.NOTHING_SAID, answer)
+        yield from map(Stall, only_counted(context, verdict))
+    for reask in settled.reasks:
+        if reask.verdict and reask.verdict.stall:
+            yield stall(reask.verdict.stall, reask)
 
 
 def _is_worth_a_reask(failed: FailedTurn) -> bool:
@@ -83,10 +118,10 @@ def _given_up(failed: FailedTurn, retried: Retried) -> Settled:
     return Settled(conclusion, "refused", failed.verdicts, retried.reasks, resort)
 
 
-def _with_a_report(settled: Settled, answer: Answer, retried: Retried) -> Settled:
-    conclusion = settled.conclusion
+def _with_a_report(settled: Settled, failed: FailedTurn, retried: Retried) -> Settled:
+    conclusion, answer = settled.conclusion, failed.answer
     if isinstance(conclusion, Deliver) and _is_changed(conclusion, settled.first):
-        report, usage = _report(settled, answer, retried), _usage(answer, retried)
+        report, usage = _report(settled, answer, retried), _usage(failed, retried)
         # A later request that builds on this response must find the delivered calls in it.
         stored_as = retried.reasks[-1].stored_as if retried.accepted else ""
         return replace(settled, conclusion=Deliver(conclusion.deliveries, report, usage, stored_as))
@@ -96,18 +131,21 @@ def _with_a_report(settled: Settled, answer: Answer, retried: Retried) -> Settle
 def _as_judged(verdict: Verdict) -> Delivery:
     is_empty = verdict.doubt and not (verdict.calls or verdict.reply.text.strip())
     last_words = verdict.doubt.last_words if verdict.doubt and is_empty else ""
-    return delivery(verdict.reply, verdict.prose + last_words, verdict.calls)
+    out = delivery(verdict.reply, verdict.prose + last_words, verdict.calls)
+    return replace(out, finish=Finish.LENGTH, rules=()) if verdict.stall else out
 
 
 def _after_a_reask(first: Verdict, accepted: Verdict) -> Delivery:
     """The first answer's text stays. A re-ask's is dropped if it brings calls."""
     words = "" if accepted.calls else accepted.reply.text
     out = delivery(first.reply, followed_by(first, first.prose, words), accepted.calls)
-    return replace(out, finish=Finish.CALLS) if first.cut else out
+    if not (first.cut or first.stall):
+        return out
+    return replace(out, finish=Finish.CALLS if accepted.calls else Finish.STOP)
 
 
 def _is_changed(conclusion: Deliver, first: Sequence[Verdict]) -> bool:
-    return any(map(is_changed, conclusion.deliveries)) or any(verdict.rules for verdict in first)
+    return any(map(is_changed, conclusion.deliveries)) or any(v.rules or v.stall for v in first)
 
 
 def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Json]:
@@ -117,7 +155,7 @@ def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Jso
     hints = [hint for verdict in verdicts for hint in hints_of(verdict)]
     hints += rule_hints(settled.rules)
     doubt = settled.first[0].doubt
-    if retried.accepted and doubt and doubt.rule not in settled.first[0].rules:
+    if retried.accepted and doubt and doubt.rule.id not in {hint["rule"] for hint in hints}:
         hints += rule_hints([doubt.rule])
     report: dict[str, Json] = {
         "outcome": settled.outcome,
@@ -129,15 +167,19 @@ def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Jso
     return report
 
 
-def _usage(answer: Answer, retried: Retried) -> Usage | None:
+def _usage(failed: FailedTurn, retried: Retried) -> Usage | None:
     """Agents take usage for the size of their context, so it has only what they are given:
     the first prompt, the first completion for its text, and the accepted one for its calls."""
-    if not retried.accepted:
+    answer, first = failed.answer, failed.answer.usage
+    if answer.was_stopped or answer.error:  # the backend gave none
+        is_due = failed.context.request.reports_usage and (answer.was_stopped or retried.accepted)
+    else:
+        is_due = retried.accepted and first != Usage()
+    if not is_due:
         return None
-    first, accepted = answer.usage, retried.reasks[-1].usage
-    if first == Usage() and answer.error is None:
-        return None
-    return Usage(first.prompt or accepted.prompt, (first.output or 0) + (accepted.output or 0))
+    last = retried.reasks[-1].usage if retried.reasks else Usage()
+    delivered = last.output if retried.accepted else None
+    return Usage(first.prompt or last.prompt, (first.output or 0) + (delivered or 0))
 
 
 def _cost(usages: Sequence[Usage]) -> dict[str, int]:

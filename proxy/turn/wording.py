@@ -13,6 +13,17 @@ TOO_MANY_CALLS = Unrepairable(
     rules.TOO_MANY_CALLS.id, f"{MARK} Make at most {MAX_CALLS} calls at once."
 )
 
+RUNAWAY = Doubt(
+    rules.RUNAWAY,
+    f"{MARK} Your last reply repeated itself without end, so it was stopped and nothing in it "
+    "ran. Do not go over the same ground again. Take the next step now, with a tool call or a "
+    "short answer.",
+)
+
+
+def flood(calls: int) -> str:
+    return f"You made it {calls} or more times in a row. Make it once, and wait for its result."
+
 
 def refusal(rule: Rule, text: str, name: str | None = None) -> Unrepairable:
     """`name` is that of the refused call, unless the fault is the whole reply's."""

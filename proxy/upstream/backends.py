@@ -100,14 +100,19 @@ class Backends:
     async def fetch(
         self, profile: Profile, path: str, headers: CIMultiDict[str], body: bytes | None = None
     ) -> tuple[int, bytes]:
-        """A request of our own: a GET, or a POST of JSON. Returns the status and the body."""
+        """The status and the body for `ask`."""
+        async with await self.ask(profile, path, headers, body) as response:
+            return response.status, await self.read(response, profile)
+
+    async def ask(
+        self, profile: Profile, path: str, headers: CIMultiDict[str], body: bytes | None
+    ) -> aiohttp.ClientResponse:
+        """A request of our own: a GET, or a POST of JSON."""
         own = CIMultiDict(headers)
         own.update(
             {"User-Agent": "toolmend", **({"Content-Type": "application/json"} if body else {})}
         )
-        method = "POST" if body else "GET"
-        async with await self.send(profile, method, path, own, body, decompress=True) as response:
-            return response.status, await self.read(response, profile)
+        return await self.send(profile, "POST" if body else "GET", path, own, body, decompress=True)
 
     async def read(self, response: aiohttp.ClientResponse, profile: Profile) -> bytes:
         pieces, size = [], 0

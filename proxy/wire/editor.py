@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from proxy.model import edits
 from proxy.model.calls import DeclaredTool, ToolKind
 from proxy.model.edits import Edit
-from proxy.model.request import Message, Request, ToolChoice
+from proxy.model.request import EQUAL_CALLS, Message, Request, ToolChoice
 from proxy.wire import rawjson
 from proxy.wire.history import CallTurn, HistoryFormat, Part, Said
 from proxy.wire.rawjson import NULL, without
@@ -50,6 +50,7 @@ class Editor(ABC):
     schema_key: ClassVar[str] = "parameters"
     arguments_key: ClassVar[str] = "arguments"
     arguments_are_text: ClassVar[bool] = True
+    usage_is_optional: ClassVar[bool] = False  # in a stream
     effort_path: ClassVar[tuple[str, ...]] = ("reasoning_effort",)
 
     def __init__(self, body: bytes) -> None:
@@ -123,8 +124,10 @@ class Editor(ABC):
             case edits.Peek(way):
                 return fields | {_PEEK_KEYS[way]: True}
             case edits.CountTokens():
-                options = _parsed(fields.get("stream_options")) or {}
-                return fields | {"stream_options": options | {"include_usage": True}}
+                options = (_parsed(fields.get("stream_options")) or {}) | {"include_usage": True}
+                return fields | {"stream_options": options} if self.usage_is_optional else fields
+            case edits.Streamed():
+                return fields | {"stream": True}
             case edits.Unstreamed():
                 return without(fields, "stream_options") | {"stream": False}
             case edits.BuildOn(response_id):
@@ -254,6 +257,10 @@ def tool_choice(value: Json) -> ToolChoice:
     if kind in ("function", "tool", "custom"):
         return ToolChoice("required", (str(details["name"]),) if "name" in details else None)
     return ToolChoice("required") if kind == "any" else tool_choice(kind)
+
+
+def ends_in_equals(arguments: Sequence[object]) -> bool:
+    return bool(arguments) and arguments[-EQUAL_CALLS:].count(arguments[-1]) == EQUAL_CALLS
 
 
 def _with_effort(fields: Fields, path: Sequence[str], levels: frozenset[str]) -> Fields:

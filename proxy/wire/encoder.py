@@ -21,6 +21,11 @@ class Encoder(ABC):
         self.model, self.ours = model, ours
         self._backends_error = b""
         self._terminator = b""
+        self.stand_in_id = ""  # of a stream that we began before the backend did
+
+    def expect(self, ours: Sequence[Edit]) -> None:
+        """A response to a request with these edits follows. One before it held no reply."""
+        self.ours, self._backends_error, self._terminator = ours, b"", b""
 
     @classmethod
     def error(cls, error: ApiError) -> dict[str, Json]:
@@ -50,7 +55,7 @@ class Encoder(ABC):
         elif isinstance(event, End):
             self._terminator = event.raw
         else:
-            return self._call_begins()
+            return self.pause()
         return b""
 
     def relay_error(self, instead: ApiError) -> bytes:
@@ -62,7 +67,8 @@ class Encoder(ABC):
     def _without_ours(self, body: bytes) -> bytes:
         return body
 
-    def _call_begins(self) -> bytes:
+    def pause(self) -> bytes:
+        """No text follows for a while."""
         return b""
 
     @abstractmethod

@@ -21,7 +21,7 @@ NULL = Raw(b"null")
 UNREADABLE = (ValueError, RecursionError, TypeError, AttributeError, LookupError)
 
 
-class AnyObject(Struct, gc=False):
+class _AnyObject(Struct, gc=False):
     """Decoding to this skims an object without building it."""
 
 
@@ -29,7 +29,7 @@ _decode = msgspec.json.Decoder().decode
 _decode_exactly = msgspec.json.Decoder(float_hook=Raw).decode
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
-_skip_object = msgspec.json.Decoder(AnyObject).decode
+_skip_object = msgspec.json.Decoder(_AnyObject).decode
 _scan = json.JSONDecoder().raw_decode
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*+")
 

@@ -23,6 +23,10 @@ _PARAGRAPH = re.compile(r"(?:[^\n]++|\n(?![ \t\r]*+\n))*+")
 _AFTER_A_SENTENCE = re.compile(r"[.!?。！？] ?\Z")
 _OTHER_QUOTES = re.compile(tokens.any_of(*tokens.STRING_DELIMITERS, '"""', "'''"))
 _POSITIONAL_CALL = re.compile(r"""\(["'\d\[\-].*\)\s*+""")
+_FIRST_VALUE = re.compile(r"""\(\s*+["'\d\[\-]""")
+_STRING_OR_PARENTHESIS = re.compile(
+    r"""("{3}|'{3}|["'])(?:\\.|(?!\1).)*+(?:\1|\Z)|[()]""", re.DOTALL
+)
 _PLACEHOLDER_NAME = re.compile(r"""\[?\{\s*+["']name["']: ?(?:\.\.\.|…|<)""")
 _BRACKETS = ("}", "]", ")")
 
@@ -59,6 +63,16 @@ def broken(source: Source, opener: Opener, place: Quoting, refusal: Refusal) -> 
     if tool is None:
         return Passage(opener.start, line_end, Role.EXAMPLE)
     return Passage(opener.start, line_end, role or Role.UNREAD, tool.name)
+
+
+def is_positional_call(body: str) -> bool:
+    """Whether all these lines are one call's values. Code would go on after its parenthesis."""
+    depth = 0
+    for found in _STRING_OR_PARENTHESIS.finditer(body) if _FIRST_VALUE.match(body) else ():
+        depth += (found[0] == "(") - (found[0] == ")")
+        if not depth:
+            return body[found.end() :].strip() in ("", ";")
+    return False
 
 
 def _words(opener: Opener, refusal: Refusal) -> Passage:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from repair.dialects.blocks import Block, read_block
 from repair.dialects.openers import Opener, Openers
 from repair.dialects.source import Source, Written, ends_line, skip
-from repair.leaks.broken import broken
+from repair.leaks.broken import broken, is_positional_call
 from repair.leaks.quoting import Quoting
 from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.outcome import Refusal
@@ -129,6 +129,9 @@ class Positions:
         while isinstance(found, Opener) and len(whole.calls) <= MAX_CALLS:
             segment = inside.segment(replace(found, fence=""), place)
             if isinstance(segment, Passage):
+                tool = self.source.tool(found.name) if found.body == "keywords" else None
+                if tool and is_closed and is_positional_call(text[found.body_start : last]):
+                    return Passage(found.start, last, Role.UNREAD, tool.name)
                 return segment if segment.role is Role.UNREAD else words
             whole = replace(whole, calls=whole.calls + segment.calls)
             pos = skip(between, inside.source.text, segment.end)

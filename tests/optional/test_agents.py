@@ -1,14 +1,18 @@
 """Real coding agents, started by `toolmend run`. Run by `make test-agents`."""
 
+import asyncio
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
 from aiohttp import web
 
-from tests.backend import answer, calls, fails, says
+from tests.backend import SEVEN, answer, calls, fails, says
+from tests.clients import ERRORS
 from tests.optional import mcp_server
+from tests.optional.sandbox import Sandbox
 
 MODEL = "Qwen/qwen3:8b"
 PROMPT = "Do the task."
@@ -89,6 +93,55 @@ async def test_a_run_outlasts_mistakes_that_outlast_the_reasks(agent, run, backe
     assert "All finished." in result.stdout
     summary = result.stderr.splitlines()[-1]
     assert summary.startswith("toolmend: 3 tool calls: 0 clean, 1 repaired, 0 re-asked, 2 refused")
+
+
+def after_two_minutes(first, then):
+    """The first request with tools gets no headers for that long."""
+    steps = iter([first])
+
+    async def handler(request):
+        has_tools = request.body_exists and (await request.json()).get("tools")
+        if has_tools and (step := next(steps, None)):
+            await asyncio.sleep(120)
+            return await step(request)
+        return await then(request)
+
+    return handler
+
+
+@pytest.mark.parametrize("ending", ["a call", "an error"])
+async def test_every_client_outlasts_two_silent_minutes(start, new_backend, tmp_path, ending):
+    """All wait side by side."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(16))
+    error = fails(400, {"error": {"message": "The runner ran out of memory"}})
+
+    async def agent_waits(agent):
+        usage, backend = USAGES[agent], await new_backend()
+        (tmp_path / agent).mkdir()
+        sandbox = Sandbox(tmp_path / agent)
+        script = model(usage, repairable(usage)) if ending == "a call" else error
+        backend.own["/v1/models"] = fails(200, {"data": [{"id": MODEL}]})
+        backend.will(after_two_minutes(script, script))
+        toolmend = sys.executable, "-m", "proxy", "run", agent, "--upstream", backend.url
+        result = await sandbox.run(*toolmend, "--model", MODEL, "--", *usage.arguments)
+        if ending == "an error":
+            return "ran out of memory" in result.stdout + result.stderr
+        return (sandbox.work / "result.txt").exists() and "All finished." in result.stdout
+
+    async def sdk_waits(protocol):
+        backend = await new_backend()
+        script = error if ending == "an error" else lambda r: answer(r, calls('{"minutes": 7}'))
+        backend.will(after_two_minutes(script, script))
+        try:
+            return (await (await start(upstream=backend.url)).ask((protocol, True))).calls == SEVEN
+        except ERRORS as raised:
+            return ending == "an error" and "ran out of memory" in str(raised)
+
+    protocols = "chat", "responses", "messages"
+    results = await asyncio.gather(*map(agent_waits, USAGES), *map(sdk_waits, protocols))
+    assert dict(zip((*USAGES, *protocols), results, strict=True)) == dict.fromkeys(
+        (*USAGES, *protocols), True
+    )
 
 
 def opencode_user(url):

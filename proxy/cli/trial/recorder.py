@@ -13,6 +13,7 @@ from proxy.model.profile import Profile
 from proxy.upstream.backends import Backends
 
 CHAT = "/v1/chat/completions"
+_Recorded = tuple[int, bytes, str]  # a status, a body and its type
 
 
 class Recorder:
@@ -24,7 +25,7 @@ class Recorder:
 
     def __init__(self, backends: Backends, profile: Profile) -> None:
         self._backends, self._profile = backends, profile
-        self._recording: dict[bytes, tuple[int, bytes]] = {}
+        self._recording: dict[bytes, _Recorded] = {}
         self.key = secrets.token_urlsafe()
         self.generations, self.shared_a_generation = 0, False
 
@@ -32,7 +33,7 @@ class Recorder:
         answer = await self._fetch(CHAT, request)
         self._recording = {request: answer}
         self.generations, self.shared_a_generation = 0, False
-        return answer
+        return answer[:2]
 
     @contextlib.asynccontextmanager
     async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
@@ -51,13 +52,15 @@ class Recorder:
         request = await http.read()
         try:
             recorded = self._recording.pop(request, None)
-            status, body = recorded or await self._fetch(http.path_qs, request)
+            status, body, kind = recorded or await self._fetch(http.path_qs, request)
         except ApiError as error:
             return web.json_response({"error": {"message": str(error)}}, status=error.status)
         if http.path == CHAT and status in (200, 500):  # a server's parser fails with a 500
             self.generations += 1
             self.shared_a_generation |= recorded is not None
-        return web.Response(status=status, body=body, content_type="application/json")
+        return web.Response(status=status, body=body, content_type=kind)
 
-    async def _fetch(self, target: str, request: bytes) -> tuple[int, bytes]:
-        return await self._backends.fetch(self._profile, target, CIMultiDict(), request or None)
+    async def _fetch(self, target: str, request: bytes) -> _Recorded:
+        backends, profile = self._backends, self._profile
+        async with await backends.ask(profile, target, CIMultiDict(), request or None) as response:
+            return response.status, await backends.read(response, profile), response.content_type

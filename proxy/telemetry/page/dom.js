@@ -40,6 +40,15 @@ export const section = (id, title, ...children) =>
     children,
   );
 
+export function table(heads, rows) {
+  const head = el(
+    "tr",
+    {},
+    heads.map((name) => el("th", { scope: "col" }, name)),
+  );
+  return el("table", {}, el("thead", {}, head), el("tbody", {}, rows));
+}
+
 // Nodes that stay are changed in place, so they keep their focus, selection and scroll position.
 export function show(parent, ...children) {
   const focused = document.activeElement;

@@ -1,7 +1,7 @@
 // Is it helping? For all the traffic, over time, and for each model.
 
 import { bar, columns, legend } from "./charts.js";
-import { button, el, prose, section, soft } from "./dom.js";
+import { button, el, prose, section, soft, table } from "./dom.js";
 import { folded } from "./lists.js";
 import { described, fatesIn, modelName, number, percent, plural, scope, startOf } from "./words.js";
 
@@ -89,15 +89,6 @@ function overTime(stats) {
       el("div", { class: "scroll", tabindex: 0 }, table(["UTC", "Turns", "Without", "With"], rows)),
     ),
   );
-}
-
-function table(heads, rows) {
-  const head = el(
-    "tr",
-    {},
-    heads.map((name) => el("th", { scope: "col" }, name)),
-  );
-  return el("table", {}, el("thead", {}, head), el("tbody", {}, rows));
 }
 
 function models(stats, view) {

@@ -7,6 +7,7 @@ import { actions, advice, faults } from "./faults.js";
 import { helping } from "./helping.js";
 import { toggleList } from "./lists.js";
 import { footer, gettingStarted, notices } from "./notices.js";
+import { openRequests, stalls } from "./stalls.js";
 import { clock } from "./words.js";
 
 const REFRESH_MS = 5000;
@@ -28,7 +29,7 @@ function figures({ stats, view }) {
     ? [helping(stats, view), el("div", { class: "pair" }, faults(stats), advice(stats))]
     : gettingStarted(stats, view);
   const hasActions = stats.total.turns || stats.total.reasks || stats.actions.length;
-  return [body, hasActions && actions(stats), footer(stats, view)];
+  return [openRequests(stats), body, stalls(stats), hasActions && actions(stats), footer(stats, view)];
 }
 
 function draw() {

@@ -11,7 +11,16 @@ from proxy.model.errors import ApiError, broken
 from proxy.model.events import Finish
 from proxy.model.profile import LastResort
 from proxy.model.reply import Answer
-from proxy.model.verdict import Conclusion, Deliver, Delivery, Fail, Forbidden, RelayError, Verdict
+from proxy.model.verdict import (
+    Conclusion,
+    Deliver,
+    Delivery,
+    Fail,
+    Forbidden,
+    Judged,
+    RelayError,
+    Verdict,
+)
 from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.servers import is_parser_error
@@ -129,13 +138,15 @@ def _passed(verdict: Verdict) -> Delivery:
         return _coached(verdict, verdict.calls, "")
     # A call that leaked stays in the text.
     structured = [each for each in verdict.judged if not each.is_from_text]
-    forbidden = [each.outcome for each in structured if isinstance(each.outcome, Forbidden)]
-    calls = [
-        call
-        for each in structured
-        if not isinstance(each.outcome, Forbidden)
-        for call in each.calls or (each.call,)
-    ]
-    return delivery(
-        verdict.reply, followed_by(verdict, verdict.reply.held, coaching_of(forbidden)), calls
-    )
+    barred = [refusal for each in structured if (refusal := _bar_to(each))]
+    calls = [c for each in structured if not _bar_to(each) for c in each.calls or (each.call,)]
+    text = followed_by(verdict, verdict.reply.held, coaching_of(barred))
+    return delivery(verdict.reply, text, calls)
+
+
+def _bar_to(judged: Judged) -> Unrepairable | None:
+    """Policy holds in every mode, and a flood that was stopped cannot go out as it came."""
+    match judged.outcome:
+        case Forbidden() | Unrepairable(reason=rules.FLOOD.id):
+            return judged.outcome
+    return None

@@ -1,12 +1,13 @@
 """Asking the model again, inside the client's request."""
 
+import re
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
 
 from proxy.model import rules
-from proxy.model.edits import Edit, Unstreamed
+from proxy.model.edits import CountTokens, Edit, Streamed, Unstreamed
 from proxy.model.errors import REJECTIONS, BackendError
 from proxy.model.events import Finish
 from proxy.model.reply import Answer
@@ -22,6 +23,8 @@ from proxy.turn.request import outbound
 from repair.internal import MARK
 
 _QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
+_WATCHED: tuple[Edit, ...] = (Streamed(), CountTokens())
+_PLAIN: tuple[Edit, ...] = (Unstreamed(),)
 T = TypeVar("T")
 # It yields the edits for each request, and is sent the answer, or None if none came.
 Asking: TypeAlias = Generator[Sequence[Edit], Answer | None, T]
@@ -63,6 +66,7 @@ class Reasker:
         self._server = context.server_of(answer)
         self._peek = outbound.peek(context, self._server)
         self._notes = 0
+        self._mode = self._mode_after(first, _WATCHED)
         self._rejected: set[str] = set()
 
     def run(self) -> Asking[Retried]:
@@ -73,12 +77,14 @@ class Reasker:
             if answer is None or form is None or not _can_be_judged(answer):
                 return Retried((*reasks, Reask()), error=answer.error if answer else None)
             own = self._verdict(answer, form)
-            reasks.append(Reask(own, answer.usage, answer.stored_as))
+            reasks.append(Reask(own, answer.usage, answer.stored_as, answer.was_stopped))
+            self._mode = self._mode_after(own, self._mode)
             new = with_siblings(self._context, latest, own) if own.judged else own
             # A stored response must hold every call that the client will answer.
             if self._is_acceptable(new) and (new is own or not self._context.request.stored):
                 return Retried(tuple(reasks), new)
-            if not (new.judged or form.narrowing or MARK in new.reply.text):  # an echo is no answer
+            is_an_echo = MARK in new.reply.text
+            if not (new.judged or new.stall or form.narrowing or is_an_echo):
                 words = new.reply.text.strip() or words
             if new.cut or self._first.cut or is_a_question(words) or not self._may_insist(new):
                 break
@@ -88,12 +94,15 @@ class Reasker:
     def _ask(self, verdict: Verdict, attempt: int) -> Asking[tuple[Answer | None, _Form | None]]:
         """A form that the server rejects costs no try."""
         for form in self._forms(verdict, attempt):
-            answer = yield (*form.edits, Unstreamed(), *self._peek)
+            answer = yield (*form.edits, *self._mode, *self._peek)
+            if self._mode is _WATCHED and _is_rejection(answer, about="stream"):
+                self._mode = _PLAIN
+                answer = yield (*form.edits, *self._mode, *self._peek)
             if self._peek and self._server.parser == "swallows" and _is_rejection(answer):
                 self._peek = ()  # Ollama has no logprobs beside tools for some models
                 if form.name == "unchanged":
                     continue
-                answer = yield (*form.edits, Unstreamed())
+                answer = yield (*form.edits, *self._mode)
             if not _is_rejection(answer):
                 self._notes += form.name == "note"
                 return answer, form
@@ -116,6 +125,10 @@ class Reasker:
             yield _Form("results", forms.as_tool_results(verdict, self._answer))
         if "note" not in self._rejected:
             yield _Form("note", forms.as_note(verdict, self._notes))
+
+    def _mode_after(self, verdict: Verdict, mode: tuple[Edit, ...]) -> tuple[Edit, ...]:
+        """A stream can be stopped if it runs away, but Ollama leaves its parser's error out."""
+        return _PLAIN if self._server.parser == "swallows" and _is_swallowed(verdict) else mode
 
     def _has_peeked(self, verdict: Verdict) -> bool:
         return outbound.peeks_at_once(self._context, self._server) or bool(verdict.reply.raw_tokens)
@@ -155,9 +168,11 @@ def _is_swallowed(verdict: Verdict) -> bool:
     return verdict.problem is not None and verdict.problem.reason == rules.SWALLOWED.id
 
 
-def _is_rejection(answer: Answer | None) -> bool:
+def _is_rejection(answer: Answer | None, about: str = "") -> bool:
     error = answer.error if answer else None
-    return error is not None and error.status in REJECTIONS and not is_parser_error(error)
+    if error is None or error.status not in REJECTIONS or is_parser_error(error):
+        return False
+    return not about or bool(re.search(rf"\b{about}", error.text, re.IGNORECASE))
 
 
 def _can_be_judged(answer: Answer) -> bool:

@@ -5,7 +5,7 @@ import json
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.calls import DeclaredTool, ToolCall
+from proxy.model.calls import DeclaredTool, ToolCall, takes_no_arguments
 from proxy.model.events import Finish
 from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Judged
@@ -16,8 +16,6 @@ from proxy.turn.reply.rule_errors import unless_it_raises
 from proxy.turn.wording import refusal
 from repair import Call, Clean, Ending, Hint, Outcome, Repaired, Toolset, Unrepairable
 from repair.internal import RULES, Json, Rule
-
-_DECLARING_KEYS = ("properties", "additionalProperties", "$ref", "allOf", "anyOf", "oneOf")
 
 
 def check(context: TurnContext, candidate: Candidate, answer: Answer, reply: Reply) -> Judged:
@@ -40,7 +38,7 @@ def check_call(context: TurnContext, call: ToolCall, ending: Ending) -> Judged:
     arguments = call.arguments
     if ending == "unknown" and (call.is_unwritten or not arguments):
         # Empty arguments are whole only for a tool that takes none.
-        arguments, ending = (arguments, "stop") if _takes_none(tool) else ("", ending)
+        arguments, ending = (arguments, "stop") if takes_no_arguments(tool) else ("", ending)
     if tool and tool.kind == "custom" and ending == "stop":
         arguments = _with_free_text_as_input(arguments)
     return _judged(context, call, _outcome(context, call.full_name, arguments, ending), ending)
@@ -67,13 +65,6 @@ def _unchecked(call: ToolCall, ending: Ending) -> Judged:
     if ending != "stop":
         return refused(call, RULES["cut-off"], "It may be incomplete.")
     return check_nothing(call)
-
-
-def _takes_none(tool: DeclaredTool | None) -> bool:
-    if tool is None or tool.kind != "function":
-        return False
-    schema = tool.definition.get("parameters")
-    return not isinstance(schema, dict) or not any(map(schema.get, _DECLARING_KEYS))
 
 
 def _with_free_text_as_input(arguments: str) -> str:

@@ -12,7 +12,7 @@ They stand, unless the raw text shows one of these:
     A call that no words follow was lost.         It is restored, unless only one is allowed.
     Anything else.                                The reported call, byte for byte.
 
-A reply with no call at all is in `silence`.
+A reply with no call at all is in `silence`, and one that repeats itself in `stalls`.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ from proxy.model import rules
 from proxy.model.verdict import Doubt
 from proxy.turn import wording
 from proxy.turn.context import TurnContext
-from proxy.turn.reply import comparing, silence
+from proxy.turn.reply import comparing, silence, stalls
 from proxy.turn.reply.pairing import Candidate, sources_of, values_of
 from proxy.turn.reply.readings import Readings
 from repair import Unrepairable
@@ -47,12 +47,27 @@ class Choice(Struct, frozen=True):
     rules: tuple[Rule, ...] = ()
     problem: Unrepairable | None = None
     doubt: Doubt | None = None
+    stall: Rule | None = None
 
 
 def choose(context: TurnContext, readings: Readings) -> Choice:
+    choice = _among_the_readings(context, readings)
+    calls = stalls.without_floods(context, choice.calls)
+    if any(map(stalls.is_a_flood, calls)):
+        return replace(choice, calls=tuple(calls), stall=rules.FLOOD)
+    is_swallowed = choice.problem and choice.problem is not wording.TOO_MANY_CALLS
+    if not is_swallowed and stalls.ran_away(context, readings, calls):
+        return Choice((), choice.prose, doubt=wording.RUNAWAY, stall=rules.RUNAWAY)
+    return choice
+
+
+def _among_the_readings(context: TurnContext, readings: Readings) -> Choice:
     reported, raw = _reported(readings), readings.raw
     if len(reported) > MAX_CALLS:
-        return Choice((), readings.text.prose, problem=wording.TOO_MANY_CALLS)
+        floods = tuple(filter(stalls.is_a_flood, stalls.without_floods(context, reported)))[:1]
+        return Choice(
+            floods, readings.text.prose, problem=None if floods else wording.TOO_MANY_CALLS
+        )
     if raw is None:
         calls = _unconfirmed(reported, readings) if readings.may_be_misread else reported
         doubt = _unread(context, tuple(readings.text.unread), len(calls) + 1)

@@ -1,6 +1,8 @@
 """Taking from a reply's events what must wait for the verdict, and passing on the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
 
 from proxy.model.errors import ApiError, BackendError, broken, over_limit
 from proxy.model.events import (
@@ -28,46 +30,28 @@ from proxy.model.events import (
     Tokens,
     Usage,
 )
-from proxy.model.reply import Answer, Reply
+from proxy.model.reply import Answer, Part, Reply
 from proxy.model.settings import MAX_HELD_BYTES, MIB
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.assembler import Assembler
+from proxy.turn.reply.stalls import FLOOD_CALLS
+from proxy.turn.reply.tail import Tail
 from repair.internal import MAX_CALLS, Json, Rule, Scanner
 
-# Text that has gone out is kept only as context for a re-ask, and reasoning for a call at its end.
-_REMEMBERED_CHARS = 1 << 18
 _PIECE_BYTES = 8  # what a held piece costs, beyond its text
 _CALL_BYTES = 64
-# A reply with over MAX_CALLS gets coaching. One that goes on to this many is a runaway.
+_CHARS_PER_TOKEN = 4
+# A reply with over MAX_CALLS gets coaching. One that goes on to this many gets an error.
 _MAX_HELD_CALLS = 8 * MAX_CALLS
-
-
-class _Tail:
-    """The end of a text that comes in pieces. `keep` says how much of the end must stay whole."""
-
-    __slots__ = ("_pieces", "_room")
-
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
-        self._room = 2 * _REMEMBERED_CHARS
-
-    def add(self, text: str, keep: int = 0) -> None:
-        self._pieces.append(text)
-        self._room -= len(text)
-        if self._room < 0:
-            self._pieces = [self.text()[-(_REMEMBERED_CHARS + keep) :]]
-            self._room = _REMEMBERED_CHARS + keep
-
-    def text(self) -> str:
-        return "".join(self._pieces)
 
 
 class _Choice:
     """One reply, while its events come."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_loop: Callable[[], None]) -> None:
         self.scanner: Scanner | None = None  # most replies with a call have no text to scan
-        self.text, self.reasoning = _Tail(), _Tail()
+        self.text, self.reasoning = Tail(on_loop), Tail(on_loop)
+        self.latest: Part = "text"
         self.held_chars = 0
         self.calls = Assembler()
         self.finish: Finish | None = None
@@ -88,6 +72,7 @@ class _Choice:
             scanner=self.scanner,
             reasoning=self.reasoning.text(),
             calls=calls,
+            latest=self.latest,
             finish=self.finish,
             outputs=frozenset(self.outputs),
             fixes=tuple(dict.fromkeys(self.fixes + fixes)),
@@ -98,17 +83,21 @@ class _Choice:
 
 
 class Holder:
-    """It is `done` at the reply's last event, or at a `failure`. Later events are ignored."""
+    """It is `done` at the reply's last event, or at a `failure`. Later events are ignored.
+
+    It only notices that a reply `may_be_stalled`. The judge decides, on the answer `if_stopped`.
+    """
 
     def __init__(self, context: TurnContext) -> None:
-        self.done = False
+        self.done = self.may_be_stalled = False
         self.failure: ApiError | None = None
         self.size = 0  # bytes that wait for the verdict
         self._context, self._rescues = context, context.rescues
         self._choices: dict[int, _Choice] = {}
         self._usage = Usage()
         self._error: BackendError | None = None
-        self._garbled = self._is_settled = False
+        self._garbled = self._is_settled = self._has_begun = False
+        self._suspect_from_size, self._suspect_from_calls = 0, FLOOD_CALLS + 1
         self._thought_fields: dict[str, Json] | None = None
         self._fingerprint = self._stored_as = ""
 
@@ -117,6 +106,12 @@ class Holder:
         """Whether the backend has said how the reply ends, though its last event may be missing."""
         finishes = [choice.finish for choice in self._choices.values()]
         return self._error is not None or (bool(finishes) and None not in finishes)
+
+    @property
+    def received(self) -> int:
+        """About how many characters the model has written."""
+        choices = list(self._choices.values())
+        return self.size + sum(len(c.reasoning) + len(c.text) - c.held_chars for c in choices)
 
     def admit(self, events: Iterable[Event]) -> list[Event]:
         """The events that may go out now."""
@@ -131,7 +126,20 @@ class Holder:
             self.failure, self.done = error, True
         return free
 
+    def if_stopped(self) -> Answer:
+        """The answer if we ended it here. Its usage never comes, so it is an estimate."""
+        answer, tokens = self.answer(), self.received // _CHARS_PER_TOKEN
+        replies = tuple(replace(reply, finish=Finish.LENGTH) for reply in answer.replies)
+        usage = Usage(answer.usage.prompt, tokens)
+        return replace(answer, replies=replies, usage=usage, complete=True, was_stopped=True)
+
+    def acquit(self) -> None:
+        """Each look takes the whole reply, so they grow rarer as it grows."""
+        self.may_be_stalled = False
+        self._suspect_from_size = self.received * 5 // 4
+
     def answer(self) -> Answer:
+        is_blank = not (self._choices or self._has_begun)
         choices = self._choices or {0: self._choice(0)}
         return Answer(
             replies=tuple(choice.reply(number) for number, choice in choices.items()),
@@ -144,12 +152,15 @@ class Holder:
             is_settled=self._is_settled,
             thought_fields=self._thought_fields,
             size=self.size,
+            is_blank=is_blank,
         )
 
     def _text(self, event: Text) -> Text:
         choice, text = self._choices.get(event.choice) or self._choice(event.choice), event.text
-        if choice.scanner is None and text and self._rescues:
-            choice.scanner = self._context.scanner()
+        if text:
+            choice.latest = "text"
+            if choice.scanner is None and self._rescues:
+                choice.scanner = self._context.scanner()
         free = choice.scanner.feed(text) if choice.scanner else text
         if not choice.held_chars and len(free) == len(text):
             choice.text.add(text)
@@ -162,15 +173,17 @@ class Holder:
     def _take(self, event: Event) -> Event | None:
         match event:
             case CallDelta():
-                calls = self._choice(event.choice).calls
+                calls = self._calls(event.choice)
                 calls.add(event)
                 size = sum(map(len, event.pieces)) + _PIECE_BYTES * len(event.pieces)
                 self._hold(size + len(event.name), len(calls))
                 return None
             case Thought():
-                self._choice(event.choice).reasoning.add(event.text)
+                choice = self._choices.get(event.choice) or self._choice(event.choice)
+                choice.latest = "reasoning"
+                choice.reasoning.add(event.text)
             case CallDone() | CallStart():
-                calls = self._choice(event.choice).calls
+                calls = self._calls(event.choice)
                 calls.state(event.index, event.call)
                 self._hold(len(event.call.arguments) + _CALL_BYTES, len(calls))
             case End():
@@ -179,7 +192,9 @@ class Holder:
                 self._error = event.error
             case Junk() if self.size:  # it may have been a piece of the call
                 raise broken("has an event that is not JSON")
-            case Other() | Junk():
+            case Other():
+                self._has_begun |= event.source is not None
+            case Junk():
                 pass
             case Broke():
                 raise event.error
@@ -224,12 +239,23 @@ class Holder:
         if number not in self._choices:
             if len(self._choices) >= MAX_CALLS:
                 raise over_limit(f"it has more than {MAX_CALLS} choices")
-            self._choices[number] = _Choice()
+            self._choices[number] = _Choice(self._suspect)
         return self._choices[number]
+
+    def _calls(self, number: int) -> Assembler:
+        choice = self._choices.get(number) or self._choice(number)
+        choice.latest = "call"
+        return choice.calls
+
+    def _suspect(self) -> None:
+        self.may_be_stalled = self.may_be_stalled or self.received >= self._suspect_from_size
 
     def _hold(self, size: int, calls: int = 0) -> None:
         self.size += size
         if self.size > MAX_HELD_BYTES:
             raise over_limit(f"more than {MAX_HELD_BYTES // MIB} MiB would have to be held")
-        if calls > _MAX_HELD_CALLS:
-            raise over_limit(f"it has more than {_MAX_HELD_CALLS:,} tool calls")
+        if calls >= self._suspect_from_calls:
+            if calls > _MAX_HELD_CALLS:
+                raise over_limit(f"it has more than {_MAX_HELD_CALLS:,} tool calls")
+            self.may_be_stalled = True
+            self._suspect_from_calls = min(calls * 5 // 4, _MAX_HELD_CALLS + 1)

@@ -21,8 +21,10 @@ def judge(context: TurnContext, answer: Answer, reply: Reply) -> Verdict:
     if sum(len(each.calls) or 1 for each in judged) > MAX_CALLS:  # glued objects are several
         judged, problem = (), wording.TOO_MANY_CALLS
     changes = (*reply.fixes, *choice.rules, *repeats)
-    is_cut = readings.ending == "length"
-    verdict = Verdict(readings.reply, choice.prose, judged, is_cut, changes, problem, choice.doubt)
+    is_cut = readings.ending == "length" and not choice.stall  # a stall needed no more room
+    verdict = Verdict(
+        readings.reply, choice.prose, judged, is_cut, changes, problem, choice.doubt, choice.stall
+    )
     return with_unused_ids(context, verdict)
 
 

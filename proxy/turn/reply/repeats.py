@@ -30,10 +30,10 @@ def without_repeats(
 
 def same_calls(left: Judged, right: Judged) -> bool:
     alike = len(left.calls) == len(right.calls) > 0
-    return alike and all(map(_same_call, left.calls, right.calls))
+    return alike and all(map(same_call, left.calls, right.calls))
 
 
-def _same_call(left: ToolCall, right: ToolCall) -> bool:
+def same_call(left: ToolCall, right: ToolCall) -> bool:
     if left.full_name != right.full_name or left.kind == "opaque":
         return False
     if left.arguments == right.arguments:

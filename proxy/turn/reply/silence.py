@@ -1,6 +1,7 @@
 """A reply in which no reading has a call: was one swallowed, or was there nothing to say?"""
 
 from proxy.model import rules
+from proxy.model.calls import takes_no_arguments
 from proxy.model.events import Finish
 from proxy.model.verdict import Doubt
 from proxy.turn import wording
@@ -33,11 +34,13 @@ def doubt_of(context: TurnContext, readings: Readings) -> Doubt | None:
     if not reply.text.strip():
         has_only_thought = reply.reasoning.strip() and context.allows(rules.NOTHING_SAID)
         return wording.nothing_said(reply.reasoning) if has_only_thought else None
+    may_ask = context.rescues and context.allows(rules.UNREAD_ATTEMPT)
+    if may_ask and takes_no_arguments(context.allowed.tools.get(name := reply.text.strip())):
+        return wording.unread((name,), 1)
     # vLLM gives only the prose when the call after it is in another dialect than its parser's.
     is_unchecked = readings.may_be_misread and not (
         reply.raw_output or context.request.hides_reasoning
     )
-    may_ask = context.rescues and context.allows(rules.UNREAD_ATTEMPT)
     is_in_doubt = is_unchecked and may_ask and _hides_a_call(readings)
     return wording.unread(tuple(context.allowed.tools), 1) if is_in_doubt else None
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from proxy.turn.known.servers import Server
 from proxy.turn.request.mends import INLINE_REFS, MENDS, Mend, may_mend, mends_for
 
 Extra = Peek | CountTokens
+Sending = Literal["first", "after an empty reply"]
 _ABOUT_AN_EXTRA = re.compile(
     r"logprob|token_ids|response_messages|stream_options|include_usage"
     r"|(?:unknown|unrecognized|unexpected|extra) (?:request )?(?:field|arg|param|input|key)",
@@ -33,13 +35,14 @@ def restriction(context: TurnContext) -> tuple[Edit, ...]:
     return (OnlyTools(frozenset(context.allowed.tools)),) if is_restricted else ()
 
 
-def extras(context: TurnContext, workarounds: Workarounds) -> tuple[Extra, ...]:
-    """What we ask for in the first request, for our own eyes."""
+def extras(context: TurnContext, workarounds: Workarounds, sending: Sending) -> tuple[Extra, ...]:
+    """What we ask for in the client's request, for our own eyes."""
     request, profile = context.request, context.profile
     if profile.observe or not context.allowed.toolset.by_name or request.deferred:
         return ()
     wanted: list[Extra] = []
-    if peeks_at_once(context, context.server):
+    # From Ollama, an empty reply may be a swallowed call.
+    if peeks_at_once(context, context.server) or sending == "after an empty reply":
         wanted += peek(context, context.server, workarounds.refused)
     # Only usage shows a cut that the finish reason hides, or a call swallowed after a result.
     hides_calls = request.after_tool_result and context.server.parser == "swallows"

@@ -5,7 +5,7 @@ from proxy.model.request import PeekWay, Request
 from proxy.wire import rawjson
 from proxy.wire.chat.encoder import wire_call
 from proxy.wire.chat.history import ChatHistory
-from proxy.wire.editor import CommonFields, Editor, Fields, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
 from repair.internal import Json
 
 
@@ -37,11 +37,12 @@ class _Fields(CommonFields):
 
 class ChatEditor(Editor):
     history = ChatHistory()
+    usage_is_optional = True
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)
         limit = fields.max_completion_tokens or fields.max_tokens
-        options = fields.stream_options or {}
+        options, earlier = fields.stream_options or {}, earlier_arguments(fields.messages)
         peeks: dict[PeekWay, Json] = {
             "token ids": fields.return_token_ids,
             "logprobs": fields.logprobs,
@@ -58,7 +59,8 @@ class ChatEditor(Editor):
             formatted=fields.response_format not in (None, {"type": "text"}),
             hides_reasoning=fields.include_reasoning is False,
             after_tool_result=ends_in_a_result(fields.messages),
-            has_broken_calls=not rawjson.are_objects(earlier_arguments(fields.messages)),
+            has_broken_calls=not rawjson.are_objects(earlier),
+            repeats_a_call=ends_in_equals(earlier),
             reports_usage=not fields.stream or bool(options.get("include_usage")),
             peek_ways=tuple(peeks),
             own_peeks=tuple(way for way, asked in peeks.items() if asked),

@@ -1,3 +1,4 @@
+import re
 import time
 from collections.abc import Sequence
 
@@ -26,6 +27,7 @@ class ChatEncoder(Encoder):
         self._has_role: set[int] = set()
         self._finishes: dict[int, Other] = {}
         self._trailers: list[Other] = []
+        self._backends_id: Json = None
         self._seen: Json = None  # the source that a run of events shares
 
     def _blank(self) -> dict[str, Json]:
@@ -72,6 +74,7 @@ class ChatEncoder(Encoder):
     def _chunk(self, raw: bytes, chunk: Json) -> bytes:
         """A chunk with one choice."""
         self._head = self._head or {key: chunk[key] for key in _HEAD if key in chunk}
+        self._backends_id = chunk.get("id")
         choice = chunk["choices"][0]
         number, delta = choice.get("index") or 0, choice.get("delta") or {}
         if choice.get("finish_reason"):
@@ -82,8 +85,17 @@ class ChatEncoder(Encoder):
             return self._said_in(chunk)
         if delta.get("role"):
             self._has_role.add(number)
+        if self.stand_in_id:
+            return self._identified(raw)
         self._seen = chunk
         return raw
+
+    def _identified(self, frames: bytes) -> bytes:
+        """Some SDKs ignore each chunk whose id is not that of the first."""
+        if not (self.stand_in_id and self._backends_id):
+            return frames
+        theirs = rb'"id": ?' + re.escape(rawjson.dumps(self._backends_id))
+        return re.sub(theirs, b'"id":"%b"' % self.stand_in_id.encode(), frames)
 
     def _said_in(self, chunk: Json) -> bytes:
         """The chunk without its finish reason and usage, and with a role only the first time."""
@@ -93,15 +105,17 @@ class ChatEncoder(Encoder):
             return b""
         delta = self._role(choice.get("index") or 0) | delta
         said = choice | {"delta": delta, "finish_reason": None}
-        return sse(without(chunk, "usage") | {"choices": [said]})
+        return self._identified(sse(without(chunk, "usage") | {"choices": [said]}))
 
     def close(self, conclusion: Deliver) -> bytes:
         out = [self._deliver(delivery, conclusion) for delivery in conclusion.deliveries]
         if CountTokens() not in self.ours:
+            if conclusion.usage and not (self._trailers or self._finishes):  # it never came
+                self._trailers.append(Other(b"", self._own_chunk(0, {}) | {"choices": []}))
             for trailer in self._trailers:
                 changed = conclusion.usage and sse(_with_usage(trailer.source, conclusion.usage))
                 out.append(changed or trailer.raw)
-        return b"".join([*out, self._terminator or b"data: [DONE]\n\n"])
+        return self._identified(b"".join([*out, self._terminator or b"data: [DONE]\n\n"]))
 
     def _deliver(self, delivery: Delivery, conclusion: Deliver) -> bytes:
         number = delivery.reply.choice
@@ -144,7 +158,9 @@ class ChatEncoder(Encoder):
         return {"role": "assistant"} if first else {}
 
     def _own_chunk(self, number: int, delta: Json) -> dict[str, Json]:
-        self._head = self._head or self._new_head()
+        if not self._head:
+            self._head = self._new_head()
+            self.stand_in_id = self._head["id"]
         choice = {"index": number, "delta": delta, "finish_reason": None}
         return self._head | {"object": "chat.completion.chunk", "choices": [choice]}
 

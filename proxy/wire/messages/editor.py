@@ -6,16 +6,16 @@ from proxy.model.calls import DeclaredTool
 from proxy.model.edits import Force, Replay
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.editor import CommonFields, Editor, Fields, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
 from proxy.wire.messages.encoder import tool_use
 from proxy.wire.messages.history import MessagesHistory
-from proxy.wire.rawjson import NULL, AnyObject, without
+from proxy.wire.rawjson import NULL, without
 from repair.internal import Json
 
 
 class _Block(Struct, gc=False):
     type: Json = None
-    input: AnyObject | list[Json] | str | float | bool | None = None
+    input: Raw = NULL
 
 
 class _Entry(Struct, gc=False):
@@ -50,7 +50,8 @@ class MessagesEditor(Editor):
             token_limit=rawjson.count(fields.max_tokens),
             formatted=bool(fields.output_format or (fields.output_config or {}).get("format")),
             after_tool_result=any(b.type == "tool_result" for turn in turns[-1:] for b in turn),
-            has_broken_calls=not all(isinstance(each, AnyObject) for each in inputs),
+            has_broken_calls=not all(rawjson.opens_with(each, "{") for each in inputs),
+            repeats_a_call=ends_in_equals(inputs),
         )
         return request, fields.tools
 

@@ -29,6 +29,8 @@ class MessagesEncoder(Encoder):
         self._started = False
         self._blocks = 0
         self._indexes: dict[int, int] = {}  # the backend's to ours, for blocks that are no text
+        self._unstopped: set[int] = set()  # our indexes of those
+        self._late_usage: Json = {}  # of a start that came after our own
         self._text_index: int | None = None  # of the text block that is open
         self._last: Json = {"type": "message_delta", "delta": {}, "usage": {"output_tokens": 0}}
 
@@ -86,6 +88,7 @@ class MessagesEncoder(Encoder):
             return b""
         if kind == "message_start":
             started, self._started = self._started, True
+            self._late_usage = (started and event.source["message"].get("usage")) or {}
             return b"" if started else event.raw
         return event.raw
 
@@ -93,16 +96,19 @@ class MessagesEncoder(Encoder):
         if event.source["content_block"]["type"] == "text":
             return b""
         index = self._indexes[event.source["index"]] = self._new_index()
+        self._unstopped.add(index)
         return _at(index, event)
 
     def _continue(self, event: Other) -> bytes:
-        if event.source["index"] in self._indexes:
-            return _at(self._indexes[event.source["index"]], event)
+        if (index := self._indexes.get(event.source["index"])) is not None:
+            if event.source["type"] == "content_block_stop":
+                self._unstopped.discard(index)
+            return _at(index, event)
         if event.source["type"] == "content_block_stop":
             return b""  # text that is held may still belong in this block
         return self._open_text() + _at(self._text_index, event)
 
-    def _call_begins(self) -> bytes:
+    def pause(self) -> bytes:
         """Claude Code shows a block only once it is closed, and a long call would hide it."""
         return self._close_text()
 
@@ -127,16 +133,17 @@ class MessagesEncoder(Encoder):
 
     def close(self, conclusion: Deliver) -> bytes:
         (delivery,) = conclusion.deliveries
-        out = [self._begin(), self._text(Text(delivery.text)), self._close_text()]
+        stops = (named_event("content_block_stop", index=index) for index in self._unstopped)
+        out = [self._begin(), *stops, self._text(Text(delivery.text)), self._close_text()]
         out += [call_events(self._new_index(), call) for call in delivery.calls]
-        last = self._last | {"delta": _stopped(self._last["delta"], delivery)}
+        usage = self._late_usage | (self._last.get("usage") or {})
+        last = self._last | {"delta": _stopped(self._last["delta"], delivery), "usage": usage}
         report = {"toolmend": conclusion.report} if conclusion.report else {}
         out.append(sse(_with_usage(last, conclusion.usage) | report, "message_delta"))
         return b"".join([*out, named_event("message_stop")])
 
     def heartbeat(self) -> bytes:
-        """After such a silence, what is held is most likely a call that leaked as text."""
-        return self._begin() + self._close_text() + named_event("ping")
+        return self._begin() + named_event("ping")
 
     def fail(self, error: ApiError) -> bytes:
         return sse(self.error(error), "error")

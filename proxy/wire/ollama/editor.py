@@ -5,7 +5,7 @@ from proxy.model.request import Request
 from proxy.wire import rawjson
 from proxy.wire.chat.editor import Entry, earlier_arguments, ends_in_a_result
 from proxy.wire.chat.history import ChatHistory
-from proxy.wire.editor import CommonFields, Editor, Fields, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
 from proxy.wire.ollama.encoder import wire_calls
 from repair.internal import Json
 
@@ -33,6 +33,7 @@ class OllamaEditor(Editor):
             formatted=bool(fields.format),
             after_tool_result=ends_in_a_result(fields.messages),
             has_broken_calls=not all(isinstance(arguments, dict) for arguments in earlier),
+            repeats_a_call=ends_in_equals(earlier),
             peek_ways=("logprobs",),
             own_peeks=("logprobs",) if fields.logprobs else (),
         )

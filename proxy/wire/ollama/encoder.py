@@ -99,6 +99,8 @@ def _message(source: Json, text: str, delivery: Delivery) -> dict[str, Json]:
 def _finished(done: dict[str, Json], conclusion: Deliver) -> dict[str, Json]:
     if conclusion.deliveries[0].finish in (Finish.STOP, Finish.CALLS):
         done = done | {"done_reason": "stop"}
+    elif conclusion.deliveries[0].finish is Finish.LENGTH:
+        done = done | {"done_reason": "length"}
     if conclusion.usage:
         counts = {
             "prompt_eval_count": conclusion.usage.prompt,

@@ -7,7 +7,7 @@ from proxy.model.calls import DeclaredTool
 from proxy.model.edits import Force, Replay
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.editor import CommonFields, Editor, Fields, ToolChange, tool_choice
+from proxy.wire.editor import CommonFields, Editor, Fields, ToolChange, ends_in_equals, tool_choice
 from proxy.wire.responses import items
 from proxy.wire.responses.history import ResponsesHistory
 from repair.internal import Json
@@ -52,6 +52,7 @@ class ResponsesEditor(Editor):
             stored=bool(fields.previous_response_id if fields.store is None else fields.store),
             after_tool_result=bool(history) and str(history[-1].type).endswith("_output"),
             has_broken_calls=not rawjson.are_objects(earlier),
+            repeats_a_call=ends_in_equals(earlier),
             peek_ways=("messages",),
             own_peeks=("messages",) if fields.enable_response_messages else (),
         )

@@ -34,6 +34,9 @@ class ResponsesEncoder(Encoder):
         self._delta: EventFields = {}
         self._as_sent = False
         self._texts: list[str] = []
+        # The latest delta of the reasoning item that is open, and its texts so far.
+        self._thought_at: EventFields = {}
+        self._thoughts: list[str] = []
 
     def _blank(self) -> dict[str, Json]:
         head = {"id": f"resp_{new_id()}", "object": "response", "created_at": int(time.time())}
@@ -83,7 +86,22 @@ class ResponsesEncoder(Encoder):
     def _thought(self, event: Thought) -> bytes:
         if event.source is not self._source:
             self._follow(event.source, self._placed(event.source))
+            self._thought_at = self._delta
+        self._thoughts.append(event.text)
         return self._pass(event)
+
+    def _close_thought(self) -> bytes:
+        """A reasoning item that the backend left open, as it does when we stop it."""
+        if not (self._thoughts and self._items):
+            return b""
+        index, text = self._thought_at["output_index"], "".join(self._thoughts)
+        is_summary = "summary" in self._thought_at["type"]
+        key, kind = ("summary", "summary_text") if is_summary else ("content", "reasoning_text")
+        said = {key: [{"type": kind, "text": text}], "status": "incomplete"}
+        item = self._items[index] = self._items[index] | said
+        return self._event(
+            {"type": "response.output_item.done", "output_index": index, "item": item}
+        )
 
     def _follow(self, source: Json, delta: EventFields) -> None:
         self._source, self._delta = source, delta
@@ -102,17 +120,21 @@ class ResponsesEncoder(Encoder):
     def _other(self, event: Other) -> bytes:
         source = event.source
         if source["type"] in items.LAST_EVENTS:
-            self._final = self._unpeeked(source["response"])
+            self._final = self._identified(self._unpeeked(source["response"]))
             return b""
         if "response" in source:
-            self._response = {"output": [], **source["response"]}
-            return self._event(source | {"response": self._response})
+            self._response = {"output": [], **self._identified(source["response"])}
+            is_a_repeat = self.stand_in_id and source["type"] == "response.created"
+            return b"" if is_a_repeat else self._event(source | {"response": self._response})
         if "output_index" not in source:
             return self._event(source)
         item = source.get("item")
         if item["type"] == "message" if item else source["output_index"] not in self._indexes:
             return self._message_event(source)
         return self._item_event(source)
+
+    def _identified(self, response: Item) -> Item:
+        return response | {"id": self.stand_in_id} if self.stand_in_id else response
 
     def _item_event(self, source: EventFields) -> bytes:
         out = b""
@@ -123,6 +145,7 @@ class ResponsesEncoder(Encoder):
             if source["type"] != "response.output_item.added":
                 out += self._event(self._placed(source) | {"type": "response.output_item.added"})
         if "item" in source:
+            self._thoughts.clear()
             self._items[self._indexes[source["output_index"]]] = source["item"]
         return out + self._event(self._placed(source))
 
@@ -170,7 +193,7 @@ class ResponsesEncoder(Encoder):
         self._items[message.index] = events[-1]["item"]
         return opening + self._events(events)
 
-    def _call_begins(self) -> bytes:
+    def pause(self) -> bytes:
         """An agent shows a message only once it is closed, and a long call would hide it."""
         return self._close_message()
 
@@ -197,7 +220,7 @@ class ResponsesEncoder(Encoder):
         (delivery,) = conclusion.deliveries
         part = (self._source or {}).get("content_index", 0)
         rest = Text(delivery.text, b"", {"output_index": None, "content_index": part})
-        out = [self._begin(), self._text(rest), self._close_message()]
+        out = [self._begin(), self._close_thought(), self._text(rest), self._close_message()]
         out += map(self._call, delivery.calls)
         response = _settled(self._response | self._final, conclusion) | {"output": self._items}
         status = response["status"]
@@ -207,9 +230,9 @@ class ResponsesEncoder(Encoder):
         return b"".join([*out, self._event(last)])
 
     def heartbeat(self) -> bytes:
-        """After such a silence, what is held is most likely a call that leaked as text."""
-        out = self._begin() + self._close_message()
-        return out + self._event({"type": "response.in_progress", "response": self._response})
+        return self._begin() + self._event(
+            {"type": "response.in_progress", "response": self._response}
+        )
 
     def relay_error(self, instead: ApiError) -> bytes:
         return (
@@ -237,6 +260,7 @@ class ResponsesEncoder(Encoder):
         if self._response is not None:
             return b""
         self._response = self._blank()
+        self.stand_in_id = self._response["id"]
         return self._event({"type": "response.created", "response": self._response})
 
     def _event(self, event: EventFields) -> bytes:
@@ -261,6 +285,11 @@ def _settled(response: Item, conclusion: Deliver) -> Item:
     if conclusion.deliveries[0].finish in (Finish.STOP, Finish.CALLS):
         cleared: Item = dict.fromkeys(response.keys() & {"error", "incomplete_details"})
         response = response | {"status": "completed", **cleared}
+    elif (
+        conclusion.deliveries[0].finish is Finish.LENGTH and response.get("status") != "incomplete"
+    ):
+        details = {"reason": "max_output_tokens"}
+        response = response | {"status": "incomplete", "incomplete_details": details}
     if conclusion.usage:
         prompt, output = conclusion.usage.prompt or 0, conclusion.usage.output or 0
         counts = {"input_tokens": prompt, "output_tokens": output, "total_tokens": prompt + output}

@@ -1,5 +1,8 @@
 """The end of a judged chat stream whose client speaks another protocol."""
 
+from collections.abc import Sequence
+
+from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
 from proxy.model.events import CallDelta, CallDone, Event
 from proxy.model.verdict import Deliver
@@ -11,9 +14,16 @@ class TranslatedStream:
     """It stands in for the chat `encoder`, and converts what that writes."""
 
     content_type = Encoder.content_type
+    stand_in_id = ""
 
     def __init__(self, encoder: Encoder, writer: Writer) -> None:
         self._encoder, self._writer = encoder, writer
+
+    def expect(self, ours: Sequence[Edit]) -> None:
+        self._encoder.expect(ours)
+
+    def pause(self) -> bytes:
+        return self._writer.pause()
 
     def write(self, event: Event) -> bytes:
         if isinstance(event, CallDelta | CallDone):

@@ -67,7 +67,7 @@ class Writer(ABC):
         return self.feed(b"\n\ndata: [DONE]\n\n")
 
     def heartbeat(self) -> bytes:
-        return b"" if self._has_ended else self._begin() + self.pause() + self._heartbeat()
+        return b"" if self._has_ended else self._begin() + self._heartbeat()
 
     def pause(self) -> bytes:
         """A call has begun. Agents show a block only once it is closed."""

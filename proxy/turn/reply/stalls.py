@@ -1,0 +1,102 @@
+"""Replies that stall a run: a runaway, a flood of calls, and what is only counted."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from proxy.model import rules
+from proxy.model.calls import ToolCall
+from proxy.model.errors import BackendError
+from proxy.model.events import Finish
+from proxy.model.reply import Answer
+from proxy.model.request import EQUAL_CALLS
+from proxy.model.verdict import Verdict
+from proxy.turn import wording
+from proxy.turn.context import TurnContext
+from proxy.turn.known.servers import is_parser_error
+from proxy.turn.reply.loops import loop_at_the_end
+from proxy.turn.reply.pairing import Candidate
+from proxy.turn.reply.readings import Readings
+from proxy.turn.reply.repeats import same_call
+from proxy.turn.reply.rule_errors import unless_it_raises
+from repair import Posture
+from repair.internal import Rule, raw_calls
+
+FLOOD_CALLS = 8
+_AFTER_THE_LAST_VALUE = 200  # characters that may close a call
+
+
+def ran_away(context: TurnContext, readings: Readings, calls: Sequence[Candidate]) -> bool:
+    reply = readings.reply
+    if reply.finish is Finish.HALTED or (calls and readings.ending != "length"):
+        return False
+    # Text in a format that the client asked for is data, as arguments are.
+    last_words = [reply.text] if reply.latest == "text" and not context.request.formatted else []
+    if reply.latest == "reasoning" or not (reply.calls or reply.text.strip()):
+        last_words.append(reply.reasoning)
+    return any(_runs_away(context, text) for text in last_words)
+
+
+def _runs_away(context: TurnContext, text: str) -> bool:
+    if not (laps := loop_at_the_end(text)) or not context.allows(rules.RUNAWAY):
+        return False
+    is_quoted = any(laps in said for said in context.seen())
+    return not (is_quoted or _is_in_a_call(context, text, laps))
+
+
+def _is_in_a_call(context: TurnContext, text: str, laps: str) -> bool:
+    """Files repeat. So this holds also where the profile lets no text become a call."""
+    tools, echoes = context.allowed.toolset, context.echoes()
+    raw = unless_it_raises(lambda: raw_calls(text, "length", tools, Posture(), echoes))
+    written = [leak.text for leak in raw.found.leaks[-1:]] if raw else []
+    # If a call begins as the laps go, it is the markup that repeats, and no value.
+    return any(laps.strip() in call and call[: len(laps) // 2] not in laps for call in written)
+
+
+def without_floods(context: TurnContext, calls: Sequence[Candidate]) -> list[Candidate]:
+    """Each flood as one faulty call. A cut call right after it is its next."""
+    if len(calls) < FLOOD_CALLS or not context.allows(rules.FLOOD):
+        return list(calls)
+    kept: list[Candidate] = []
+    for _, equal in groupby(calls, lambda c: (c.call.full_name, c.call.arguments or c.text)):
+        first, *others = equal
+        if len(others) + 1 >= FLOOD_CALLS and first.call.kind != "opaque":
+            kept.append(replace(first, fault=(rules.FLOOD, wording.flood(FLOOD_CALLS))))
+        elif not (first.ending == "length" and kept and is_a_flood(kept[-1])):
+            kept += [first, *others]
+    return kept
+
+
+def is_a_flood(call: Candidate) -> bool:
+    return call.fault is not None and call.fault[0] is rules.FLOOD
+
+
+def is_an_empty_200(context: TurnContext, answer: Answer) -> bool:
+    if not answer.is_blank or not context.allows(rules.EMPTY_200):
+        return False
+    error = answer.error
+    return error is None or (_is_a_5xx_under_200(error) and not is_parser_error(error))
+
+
+def _is_a_5xx_under_200(error: BackendError) -> bool:
+    codes = (kind for kind in error.kinds if len(kind) == 3 and kind.isdigit())
+    return error.status == 200 and any(code.startswith("5") for code in codes)
+
+
+def only_counted(context: TurnContext, verdict: Verdict) -> Iterator[Rule]:
+    """Signs that a sound turn has too: a file repeats, and an agent polls."""
+    written = (each.markup or each.call.arguments for each in verdict.judged)
+    if any(loop_at_the_end(text[:-_AFTER_THE_LAST_VALUE]) for text in written):
+        yield rules.REPEATING_ARGUMENTS
+    if context.request.repeats_a_call and any(_loops(context, call) for call in verdict.calls):
+        yield rules.TURN_LOOP
+
+
+def _loops(context: TurnContext, call: ToolCall) -> bool:
+    conversation = context.conversation
+    calls = [each for message in conversation for each in message.calls][-EQUAL_CALLS:]
+    results = [each.text for each in conversation if each.role == "tool"][-EQUAL_CALLS:]
+    if not len(calls) == len(results) == EQUAL_CALLS:
+        return False
+    return len(set(results)) == 1 and all(same_call(call, each) for each in calls)

@@ -439,3 +439,27 @@ async def test_a_positional_call_or_a_bare_name_earns_a_reask(rig, backend, chat
     got = await rig.ask(chat_mode, [TIMER, tool("now", {"type": "object", "properties": {}})])
     assert [each for each, _ in got.calls] == [name] * bool(name)
     assert len(backend.seen) == 1 + bool(name)
+
+
+@pytest.mark.parametrize("profile", ["", "protocol: chat", "disable: [hold-progress]"])
+@pytest.mark.parametrize("client", ["claude", "auto"])
+async def test_only_claude_code_is_told_how_much_is_held(start, backend, client, profile):
+    rig = await start(f"defaults: {{client: {client}, {profile}}}", heartbeat=0.01)
+    arguments = wire.Split(['{"minutes": 7, "label": "', LAP, '"}'])
+    backend.will(endless := Endless(calls(arguments, content="On it.")))
+    tools = [{"name": "set_timer", "input_schema": TIMER["function"]["parameters"]}]
+    body = {"messages": [], "tools": tools, "stream": True}
+    async with rig.http.post("/v1/messages", json=body) as response:
+        held = b""
+        while held.count(b"event: ping") < 3:
+            held += await response.content.readany()
+        endless.resume.set()
+        lines = (held + await response.read()).splitlines()
+    events = [json.loads(line[6:]) for line in lines if line.startswith(b"data: ")]
+    starts, stops = (
+        [e["index"] for e in events if e["type"] == f"content_block_{k}"] for k in ("start", "stop")
+    )
+    tokens = sum(event.get("delta", {}).get("estimated_tokens", 0) for event in events)
+    is_told = client == "claude" and "disable" not in profile
+    assert (starts, stops) == (([0, 1, 2], [0, 2]) if is_told else ([0, 1], [0, 1]))
+    assert (tokens >= len(LAP) // 4, b"minutes" in held) == (is_told, False)

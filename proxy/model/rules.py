@@ -128,6 +128,11 @@ SILENCE = _STALLS.declare(
     "A stream gets a heartbeat after each 10 s without an event. After 45 s without the "
     "backend's headers it is opened, and a later error goes out as an event.",
 )
+HOLD_PROGRESS = _STALLS.declare(
+    "hold-progress",
+    "a call took long to write",
+    "With each heartbeat, Claude Code is told how many tokens are held, so that its counter moves.",
+)
 REPEATING_ARGUMENTS = _STALLS.declare(
     "repeating-arguments",
     "a call's arguments end in a loop",

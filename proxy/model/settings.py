@@ -8,6 +8,7 @@ from yarl import URL
 MIB = 1 << 20
 MAX_HELD_BYTES = 32 * MIB
 MAX_EVENT_BYTES = 16 * MIB
+CHARS_PER_TOKEN = 4  # where the backend gives no count
 DEFAULT_UPSTREAM = "http://127.0.0.1:11434"
 
 

@@ -9,7 +9,7 @@ from aiohttp import web
 from multidict import CIMultiDict
 
 from proxy.model import rules
-from proxy.model.settings import Settings
+from proxy.model.settings import CHARS_PER_TOKEN, Settings
 from proxy.server.inspection import Plan
 from proxy.server.pipeline import encoder_for
 from proxy.telemetry.requests import current_request
@@ -28,6 +28,9 @@ class ClientStream:
         self.has_bridged_a_silence = False
         self._http, self._settings, self._record = http, settings, current_request.get()
         self._bridges_silence = plan.context.allows(rules.SILENCE)
+        context = plan.context
+        self._shows_progress = context.client.shows_progress and context.allows(rules.HOLD_PROGRESS)
+        self.tokens_shown = 0
         self._loop = asyncio.get_running_loop()
         self._began = self._quiet_since = self._loop.time()
         self._beats, self._beat_at = 0, 0.0
@@ -82,8 +85,17 @@ class ClientStream:
                 await self.open()
                 # An agent shows a block of text only once it is closed.
                 pause = self.encoder.pause() if is_our_wait else b""
-                await self._http.writer.write(pause + self.encoder.heartbeat())
+                await self._http.writer.write(
+                    pause + self.encoder.heartbeat() + self._progress(held)
+                )
         self._beat = None
+
+    def _progress(self, held: int) -> bytes:
+        more = held // CHARS_PER_TOKEN - self.tokens_shown
+        if not self._shows_progress or more <= 0:
+            return b""
+        self.tokens_shown += more
+        return self.encoder.progress(more)
 
     def _count_a_beat(self, held: int) -> None:
         self._beats = self._beats + 1 if self._beat_at > self._quiet_since else 1

@@ -97,6 +97,8 @@ class Exchange:
             self._count(Stall(rules.EMPTY_200, is_saved=_is_a_reply(answer)))
         if self._client and self._client.has_bridged_a_silence:
             self._count(Stall(rules.SILENCE, is_saved=_is_a_reply(answer)))
+        if self._client and self._client.tokens_shown:
+            self._count(Stall(rules.HOLD_PROGRESS, is_saved=_is_a_reply(answer)))
         if self._client and sent.body is None and answer:
             return await self._end_the_stream(self._client, sent.upstream, answer)
         return await self._answer_a_body(sent, sent.body or b"", answer)

@@ -33,7 +33,7 @@ class StreamReader:
         holder, rewriter, record = self._holder, self._rewriter, self._record
         write = self._client.write if self._client else _discard
         pending, read = rewriter.decoder.pending, self._sent.upstream.content.readany
-        record.sizes = lambda: (holder.received, holder.size)
+        record.sizes = lambda: (holder.received, holder.held)
         if self._sent.first and (out := rewriter.feed(self._sent.first)):
             await write(out)
         while not holder.done:

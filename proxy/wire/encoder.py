@@ -67,6 +67,10 @@ class Encoder(ABC):
     def _without_ours(self, body: bytes) -> bytes:
         return body
 
+    def progress(self, tokens: int) -> bytes:
+        """After a pause: so many more tokens are held. Only Messages has a way to say that."""
+        return b""
+
     def pause(self) -> bytes:
         """No text follows for a while."""
         return b""

@@ -33,6 +33,7 @@ class Client:
     closed_schemas: Literal["unsigned", "its own too"] = "unsigned"
     tool_source: Literal["request", "prompt"] = "request"
     former_names: Mapping[str, str] = field(default_factory=dict)
+    shows_progress: bool = False  # from a thought with no text
 
 
 UNKNOWN = Client("unknown", last_resort="message")
@@ -46,6 +47,7 @@ CLIENTS = (
         remarks={"Write": ("description",)},
         closed_schemas="its own too",
         tool_source="prompt",
+        shows_progress=True,
     ),
     Client("codex", user_agent=r"^codex[_-]\w+/|^Codex \w+/", remarks={"*": _REMARKS}),
     Client(

@@ -31,7 +31,7 @@ from proxy.model.events import (
     Usage,
 )
 from proxy.model.reply import Answer, Part, Reply
-from proxy.model.settings import MAX_HELD_BYTES, MIB
+from proxy.model.settings import CHARS_PER_TOKEN, MAX_HELD_BYTES, MIB
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.assembler import Assembler
 from proxy.turn.reply.stalls import FLOOD_CALLS
@@ -40,7 +40,6 @@ from repair.internal import MAX_CALLS, Json, Rule, Scanner
 
 _PIECE_BYTES = 8  # what a held piece costs, beyond its text
 _CALL_BYTES = 64
-_CHARS_PER_TOKEN = 4
 # A reply with over MAX_CALLS gets coaching. One that goes on to this many gets an error.
 _MAX_HELD_CALLS = 8 * MAX_CALLS
 
@@ -92,6 +91,7 @@ class Holder:
         self.done = self.may_be_stalled = False
         self.failure: ApiError | None = None
         self.size = 0  # bytes that wait for the verdict
+        self._overhead = 0
         self._context, self._rescues = context, context.rescues
         self._choices: dict[int, _Choice] = {}
         self._usage = Usage()
@@ -111,7 +111,12 @@ class Holder:
     def received(self) -> int:
         """About how many characters the model has written."""
         choices = list(self._choices.values())
-        return self.size + sum(len(c.reasoning) + len(c.text) - c.held_chars for c in choices)
+        return self.held + sum(len(c.reasoning) + len(c.text) - c.held_chars for c in choices)
+
+    @property
+    def held(self) -> int:
+        """How many of them wait for the verdict."""
+        return self.size - self._overhead
 
     def admit(self, events: Iterable[Event]) -> list[Event]:
         """The events that may go out now."""
@@ -128,7 +133,7 @@ class Holder:
 
     def if_stopped(self) -> Answer:
         """The answer if we ended it here. Its usage never comes, so it is an estimate."""
-        answer, tokens = self.answer(), self.received // _CHARS_PER_TOKEN
+        answer, tokens = self.answer(), self.received // CHARS_PER_TOKEN
         replies = tuple(replace(reply, finish=Finish.LENGTH) for reply in answer.replies)
         usage = Usage(answer.usage.prompt, tokens)
         return replace(answer, replies=replies, usage=usage, complete=True, was_stopped=True)
@@ -175,8 +180,8 @@ class Holder:
             case CallDelta():
                 calls = self._calls(event.choice)
                 calls.add(event)
-                size = sum(map(len, event.pieces)) + _PIECE_BYTES * len(event.pieces)
-                self._hold(size + len(event.name), len(calls))
+                self._overhead += (overhead := _PIECE_BYTES * len(event.pieces))
+                self._hold(sum(map(len, event.pieces)) + len(event.name) + overhead, len(calls))
                 return None
             case Thought():
                 choice = self._choices.get(event.choice) or self._choice(event.choice)

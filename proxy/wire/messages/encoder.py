@@ -30,6 +30,7 @@ class MessagesEncoder(Encoder):
         self._blocks = 0
         self._indexes: dict[int, int] = {}  # the backend's to ours, for blocks that are no text
         self._unstopped: set[int] = set()  # our indexes of those
+        self._progress_at: int | None = None
         self._late_usage: Json = {}  # of a start that came after our own
         self._text_index: int | None = None  # of the text block that is open
         self._last: Json = {"type": "message_delta", "delta": {}, "usage": {"output_tokens": 0}}
@@ -112,6 +113,13 @@ class MessagesEncoder(Encoder):
         """Claude Code shows a block only once it is closed, and a long call would hide it."""
         return self._close_text()
 
+    def progress(self, tokens: int) -> bytes:
+        opening = b""
+        if self._progress_at is None:
+            self._progress_at = self._new_index()
+            opening = progress_start(self._progress_at)
+        return opening + progress_delta(self._progress_at, tokens)
+
     def _new_index(self) -> int:
         self._blocks += 1
         return self._blocks - 1
@@ -152,6 +160,17 @@ class MessagesEncoder(Encoder):
 def error_body(status: int, message: str) -> dict[str, Json]:
     kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
     return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def progress_start(index: int) -> bytes:
+    """A thought with no text. It is never stopped, so Claude Code does not store it."""
+    block = {"type": "thinking", "thinking": "", "signature": ""}
+    return named_event("content_block_start", index=index, content_block=block)
+
+
+def progress_delta(index: int, tokens: int) -> bytes:
+    delta = {"type": "thinking_delta", "thinking": "", "estimated_tokens": tokens}
+    return named_event("content_block_delta", index=index, delta=delta)
 
 
 def call_events(index: int, call: ToolCall) -> bytes:

@@ -5,7 +5,14 @@ import secrets
 from proxy.model.errors import BackendError
 from proxy.model.events import Finish
 from proxy.wire.framing import sse
-from proxy.wire.messages.encoder import call_events, error_body, named_event, tool_use
+from proxy.wire.messages.encoder import (
+    call_events,
+    error_body,
+    named_event,
+    progress_delta,
+    progress_start,
+    tool_use,
+)
 from proxy.wire.translation.chat_request import Fields
 from proxy.wire.translation.writer import Block, Kind, Writer
 
@@ -14,6 +21,16 @@ _SIGNATURE = "toolmend"  # clients expect one, and no open server checks it
 
 
 class MessagesWriter(Writer):
+    _progress_at: int | None = None
+
+    def progress(self, tokens: int) -> bytes:
+        opening = b""
+        if self._progress_at is None:
+            self._progress_at = len(self.blocks)
+            self.blocks.append(Block("reasoning"))
+            opening = progress_start(self._progress_at)
+        return opening + progress_delta(self._progress_at, tokens)
+
     def error(self, error: BackendError) -> Fields:
         return error_body(error.status, error.message)
 

@@ -25,6 +25,9 @@ class TranslatedStream:
     def pause(self) -> bytes:
         return self._writer.pause()
 
+    def progress(self, tokens: int) -> bytes:
+        return self._writer.progress(tokens)
+
     def write(self, event: Event) -> bytes:
         if isinstance(event, CallDelta | CallDone):
             return self._writer.pause()

@@ -69,6 +69,9 @@ class Writer(ABC):
     def heartbeat(self) -> bytes:
         return b"" if self._has_ended else self._begin() + self._heartbeat()
 
+    def progress(self, tokens: int) -> bytes:
+        return b""
+
     def pause(self) -> bytes:
         """A call has begun. Agents show a block only once it is closed."""
         block, self._open = self._open, None

@@ -294,6 +294,16 @@ async def test_an_empty_200_is_sent_once_more(rig, backend, mode, body):
     assert await stalls(rig) == {"empty-200": (1, 1, 0, 0)}
 
 
+async def test_from_ollama_it_may_be_a_swallowed_call(start, backend):
+    backend.is_a("library")
+    rig = await start()
+    backend.will(streams(), says("", raw=leaked("a"), tokens=len(leaked("a"))))
+    assert (await rig.ask(STREAMED)).calls == [("set_timer", {"minutes": 7, "label": "a"})]
+    backend.will(streams(), streams(), GOOD)
+    assert (await rig.ask(STREAMED)).calls == SEVEN
+    assert [b"could not be read" in seen.body for seen in backend.seen] == [False, False, True]
+
+
 @pytest.mark.parametrize(
     ("profile", "first", "requests"),
     [

@@ -19,6 +19,7 @@ from proxy.turn.recover.constrain import Narrowing, narrowing_of
 from proxy.turn.recover.siblings import with_siblings
 from proxy.turn.reply.judge import judge
 from proxy.turn.reply.policy import permitted
+from proxy.turn.reply.stalls import is_an_empty_200
 from proxy.turn.request import outbound
 from repair.internal import MARK
 
@@ -131,7 +132,9 @@ class Reasker:
         return _PLAIN if self._server.parser == "swallows" and _is_swallowed(verdict) else mode
 
     def _has_peeked(self, verdict: Verdict) -> bool:
-        return outbound.peeks_at_once(self._context, self._server) or bool(verdict.reply.raw_tokens)
+        was_sent_again = is_an_empty_200(self._context, self._answer)
+        is_usual = outbound.peeks_at_once(self._context, self._server)
+        return is_usual or was_sent_again or bool(verdict.reply.raw_tokens)
 
     def _verdict(self, answer: Answer, form: _Form) -> Verdict:
         verdict = judge(self._context, answer, answer.replies[0])

@@ -1,5 +1,5 @@
-# toolmend beside vLLM in each pod. First push the image, and create the key:
-#   kubectl create secret generic toolmend --from-literal=key=YOUR_KEY
+# toolmend beside vLLM in each pod. First push the image, and create the keys:
+#   kubectl create secret generic toolmend --from-literal=key=YOUR_KEY --from-literal=admin=ANOTHER_KEY
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: llm}
@@ -15,9 +15,13 @@ spec:
       containers:
         - name: vllm
           image: vllm/vllm-openai
-          args: [Qwen/Qwen3-8B, --enable-auto-tool-choice, --tool-call-parser, hermes]
+          # On loopback, so that other pods reach it only through toolmend.
+          args: [Qwen/Qwen3-8B, --host, 127.0.0.1, --enable-auto-tool-choice, --tool-call-parser, hermes]
           resources: {limits: {nvidia.com/gpu: 1}}
-          readinessProbe: {httpGet: {path: /health, port: 8000}}
+          readinessProbe:
+            timeoutSeconds: 5
+            exec:
+              command: [python3, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
           # Outlive toolmend's drain.
           lifecycle: {preStop: {exec: {command: [sleep, "35"]}}}
         - name: toolmend
@@ -26,6 +30,8 @@ spec:
           env:
             - name: TOOLMEND_API_KEY
               valueFrom: {secretKeyRef: {name: toolmend, key: key}}
+            - name: TOOLMEND_ADMIN_KEY
+              valueFrom: {secretKeyRef: {name: toolmend, key: admin}}
           ports: [{containerPort: 8787}]
           livenessProbe: {httpGet: {path: /_toolmend/health, port: 8787}}
           resources: {requests: {cpu: 100m, memory: 256Mi}}

@@ -25,6 +25,7 @@ hypothesis_settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 gc.freeze()  # or each full collection would walk all the SDKs' models
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +55,7 @@ def new_backend(cleanup):
             auto_decompress=False,
             handler_cancellation=True,
             access_log=None,
+            max_field_size=1 << 16,
             shutdown_timeout=0.1,
         )
         await runner.setup()

@@ -24,6 +24,7 @@ from tests.backend import TIMER, calls, fails, says
 from tests.browser import BROKEN_WORDS, BROWSER, LOWEST_CONTRAST, WIDE, new_tab
 from tests.suite import tool
 from tests.test_commands import run
+from tests.test_run import until
 from tests.test_stalls import LAP, LOOP, Endless
 
 pytestmark = [
@@ -31,6 +32,7 @@ pytestmark = [
     pytest.mark.asyncio(loop_scope="module"),
 ]
 KEY = "sk-test"
+SHIPPED = (Path(__file__).parents[1] / "profiles.yaml").read_text("utf-8")
 VALID, QUOTED = calls('{"minutes": 7}'), calls('{"minutes": "7"}')
 COMMA, WRONG_KEY = calls('{"minutes": 7,}'), calls('{"mins": 7}')
 MARKUP = "<img src=x onerror=document.title='run'>[*]"
@@ -134,7 +136,7 @@ async def test_each_fault_leads_to_its_own_examples(start, send, tab):
     await expect(tab(".example")).to_contain_text("49 more just like it")
     await expect(tab(".lead")).to_contain_text("50 of the 100 calls kept")
     await expect(tab("del")).to_have_text(",")
-    command = await tab(".example code").inner_text()
+    command = await tab(".replay code").inner_text()
     assert "trailing-comma" in (await run(*shlex.split(command)[1:])).output
 
 
@@ -362,6 +364,137 @@ async def test_it_shows_stalls_and_open_requests(start, backend, send, tab):
     await expect(tab(".stall")).to_contain_text(
         "The turn went on in 1 of 1. 1 stopped early, which spared up to 7,040 tokens."
     )
+
+
+async def rewrite(rig, text):
+    """Change the profiles file, and wait until the proxy has looked at it."""
+    file = rig.proxy.profiles
+    before = file.current, file.error
+    file.path.write_text(text)
+    await until(lambda: file.current is not before[0] or file.error != before[1])
+
+
+def offered(tab):
+    return tab("#advice li h3")
+
+
+async def test_advice_that_is_pasted_mends_the_fault_and_all_of_it_goes(start, send, tab):
+    rig = await start(SHIPPED)
+    await send(rig, WRONG_KEY, times=3)
+    await tab.open(rig)
+    titles = ["Stop asking again m", "Say what an unknown key means m", "Keep the agent running m"]
+    await expect(offered(tab)).to_have_text(titles)
+    await expect(tab("#in-use")).to_contain_text(str(rig.proxy.profiles.path))
+    snippet = await tab("#advice pre").nth(1).inner_text()
+
+    await rewrite(rig, f"{SHIPPED}{snippet}\n    retrys: 1\n")
+    await tab.open(rig)
+    await expect(tab("#profiles")).to_contain_text(re.compile(r"yaml:\d+: unknown key 'retrys'"))
+    await expect(offered(tab)).to_have_count(3)
+
+    await rewrite(rig, SHIPPED + snippet)
+    await send(rig, WRONG_KEY)
+    await tab.open(rig)
+    await expect(tab("#helping .legend")).to_have_text("1 repaired3 refused")
+    await expect(tab("#profiles, #advice li")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "others", "advice"),
+    [
+        ('{"x": 1, "y": 2, "minutes": 0}', False, ["Make the tools easier to call m"]),
+        ('{"label": "a", "x": "soon"}', False, []),
+        ('{"mins": 7}', True, []),
+        ('{"x": 1, "minutes": 7}', False, ["Let extra keys through m"]),
+    ],
+)
+async def test_a_setting_is_offered_only_if_it_mends_the_call(
+    start, send, tab, arguments, others, advice
+):
+    text = "defaults: {retries: 0, on_failure: error}\n"
+    rig = await start(text)
+    tools = [tool("set_timer", TIMER["function"]["parameters"] | {"additionalProperties": others})]
+    await send(rig, calls(arguments), times=3, tools=tools)
+    await tab.open(rig)
+    await expect(offered(tab)).to_have_text(advice)
+    for snippet in await tab("#advice pre").all_inner_texts():
+        await rewrite(rig, text + snippet)
+        await send(rig, calls(arguments), tools=tools)
+        await tab.open(rig)
+        await expect(tab("#helping .legend")).to_contain_text("1 invalid, and let through")
+        await expect(tab("#shares .without dd")).to_have_text("0%")
+        await expect(offered(tab)).to_have_count(0)
+
+
+async def test_it_says_whether_it_observes_now(start, send, tab):
+    text = "profiles:\n  m: {observe: true}\n"
+    rig = await start(text)
+    await send(rig, COMMA)
+    await tab.open(rig)
+    await expect(tab(".fault h3")).to_contain_text("Would have removed a trailing comma")
+    await expect(tab("#observing")).to_contain_text("in: m")
+    await rewrite(rig, text + await tab("#advice pre").inner_text())
+    await tab.open(rig)
+    await expect(tab("#verdict")).to_contain_text("Repair is on now.")
+    await expect(tab("#observing, #advice li")).to_have_count(0)
+    await send(rig, COMMA, times=2)
+    await rewrite(rig, text)
+    await tab.open(rig)
+    await expect(tab("#verdict")).to_contain_text(re.compile("^It is only observing now.*saved 2"))
+
+
+async def test_coaching_beside_a_valid_call_is_no_ended_run(start, send, tab):
+    rig = await start("defaults: {retries: 0}")
+    await send(rig, calls('{"minutes": 7}', "{}"), times=3)
+    await tab.open(rig)
+    await expect(tab("#last-resort li")).to_contain_text("beside a valid call, so the run went on")
+    await expect(offered(tab)).to_have_count(0)
+
+
+async def test_it_says_what_it_ranks_by(start, send, tab):
+    rig = await start("defaults: {retries: 0}")
+    await send(rig, COMMA, times=5, model="sloppy")
+    await send(rig, VALID, times=4, model="steady")
+    await send(rig, WRONG_KEY, model="steady")
+    await tab.open(rig)
+    assert await tab.rows("#models tbody tr", "button, .counts") == [
+        ["steady", "1 faulty, 1 not saved"],
+        ["sloppy", "5 faulty, 0 not saved"],
+    ]
+    await expect(tab("#models")).to_contain_text(
+        "Ranked by the share of turns that were faulty and not saved"
+    )
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "words"),
+    [
+        ("gpt-4o", VALID, "only being relayed.*1 request only relayed, under repair: false"),
+        ("m", fails(500, {"error": "out of memory"}), "Requests are failing.*1 request failed"),
+    ],
+)
+async def test_it_says_why_traffic_has_no_figures(start, send, tab, model, reply, words):
+    rig = await start(SHIPPED)
+    await send(rig, reply, model=model)
+    await tab.open(rig)
+    await expect(tab("#start")).to_contain_text(re.compile(words))
+
+
+async def test_it_finds_a_request_by_its_id(start, send, tab):
+    rig = await start(capture=True)
+    await send(rig, WRONG_KEY, VALID, headers={"X-Request-Id": "job-42"})
+    await send(rig, COMMA, times=5)
+    await tab.open(rig)
+    await expect(tab(".request")).to_have_count(4)
+    await tab("[type=search]").fill(" job-42 ")
+    await tab.page.keyboard.press("Enter")
+    await expect(tab(".request")).to_have_text(
+        re.compile("Saved by a re-ask job-42.*1 re-ask.*chatcmpl-1.*missing-required in set_timer")
+    )
+    await expect(tab("#requests .example")).to_contain_text("toolmend report 1 ")
+    await tab("[type=search]").fill(MARKUP)
+    await tab.page.keyboard.press("Enter")
+    await expect(tab("#requests")).to_contain_text("No request with this id")
 
 
 async def test_traffic_stays_text(start, send, tab):

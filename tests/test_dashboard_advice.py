@@ -9,6 +9,7 @@ from tests.suite import tool
 
 MODEL = 'odd [*] "name"\n\x7f😀'
 CLOSED = tool("set_timer", TIMER["function"]["parameters"] | {"additionalProperties": False})
+LEAKED = '<tool_call>{"name": "set_timer", "arguments": {"minutes": 7}}</tool_call>'
 QUIET = "retries: 0, on_failure: error"
 
 
@@ -20,11 +21,17 @@ QUIET = "retries: 0, on_failure: error"
         ("retries: 4, on_failure: error", calls("{}"), {"retries": {"retries": 0}}),
         ("retries: 0", calls("{}"), {"on-failure": {"on_failure": "call"}}),
         (QUIET, calls('{"minutes": 7, "x": 1}'), {"unknown-keys": {"unknown_keys": "allow"}}),
-        (QUIET, fails(500, {"error": "XML syntax error"}), {"peek": {"peek": "always"}}),
+        (QUIET, fails(500, {"error": "XML syntax error"}), {}),
+        ("", says("", raw=LEAKED, tokens=len(LEAKED)), {"peek": {"peek": "always"}}),
+        ("retries: 0", calls("{}", name="nothing"), {"descriptions": {}}),
         (QUIET, calls('{"label": "a', finish="length"), {"cut-off": {}}),
         (QUIET, calls('{"minutes": 0}'), {"descriptions": {}}),
         ("", says("set_timer(minutes=7)"), {"parser": {}}),
-        (f"{QUIET}, disable: [trailing-comma]", calls('{"minutes": 7,}'), {"disable": {}}),
+        (
+            f"{QUIET}, disable: [trailing-comma, flood]",
+            calls('{"minutes": 7,}'),
+            {"disable": {"disable": ["flood"]}},
+        ),
     ],
 )
 async def test_advice_fits_the_traffic_and_goes_once_followed(

@@ -77,14 +77,14 @@ async def test_what_stops_the_start_is_named(backend):
         )
 
 
-@pytest.mark.parametrize("workers", ["1", "2"])
-async def test_sigterm_drains_streams_and_flushes_the_store(backend, workers):
+@pytest.mark.parametrize(("workers", "name"), [("1", "SIGTERM"), ("2", "SIGTERM"), ("1", "SIGHUP")])
+async def test_a_signal_drains_streams_and_flushes_the_store(backend, workers, name):
     sent = wire.chat({**QUOTED, "content": "Hi"}, {"stream": True})
     with toolmend(backend.url, "--store", "s.db", "--workers", workers) as (url, process):
 
         async def terminate(_):
-            process.send_signal(signal.SIGTERM)
-            await asyncio.sleep(0.5)
+            process.send_signal(signal.Signals[name])
+            await asyncio.sleep(0.3)
 
         backend.will(streams(*sent[:2], terminate, *sent[2:]))
         async with aiohttp.request("POST", f"{url}/v1/chat/completions", json=BODY) as response:

@@ -61,6 +61,7 @@ def test_exact_beats_glob_and_longer_beats_shorter():
         ("defaults:\n  retrys: 1", "p:2: unknown key 'retrys'; did you mean 'retries'?"),
         ("default: {}", "p:1: unknown key 'default'; did you mean 'defaults'?"),
         ("defaults:\n  retries: 1\n  retries: 2", "p:3: 'retries' is given twice; keep one"),
+        ("defaults: {}\ndefaults: {}", "p:2: 'defaults' is given twice"),
         ("profiles:\n  a: {}\n  A: {}", "p:3: 'A' is given twice"),
         ("defaults:\n  retries: two", "p:2: retries: expected a whole number from 0 to 10"),
         ("defaults:\n  repair: maybe", "p:2: repair: expected true or false"),
@@ -213,3 +214,11 @@ async def test_our_own_key_goes_to_no_backend_with_the_model_list(start, backend
             each.will(fails(200, {"data": [{"id": "a"}]}))
         assert [model.id async for model in rig.sdk.openai.models.list()] == ["a"]
         assert "sk-test" not in str([seen.headers for seen in backend.seen + other.seen])
+
+
+def test_a_later_section_adds_to_the_entries_before_it():
+    first = "profiles:\n  M: {observe: true, retries: 1, aliases: {a: b}}\n  n: {retries: 3}\n"
+    later = "defaults: {rescue: false}\nprofiles:\n  m: {observe: false, aliases: {c: d}}\n"
+    profiles = parse((first + later).encode(), "p")
+    settings = {"retries": 1, "rescue": False, "aliases": {"a": "b", "c": "d"}}
+    assert (profiles.for_model("m").settings(), list(profiles.by_pattern)) == (settings, ["M", "n"])

@@ -105,11 +105,8 @@ async def test_a_busy_backend_gives_an_error_to_retry_if_the_run_would_end(rig, 
     backend.will(BAD, busy)
     async with rig.post() as response:
         error, headers = (await response.json())["error"], response.headers
-    assert (response.status, error["code"], error["message"][-4:]) == (
-        status,
-        "upstream_busy",
-        "Full",
-    )
+    assert (response.status, error["code"]) == (status, "upstream_busy")
+    assert error["message"].endswith(f"Full (request {headers['X-Request-Id']})")
     assert (headers["Retry-After"], headers.get("x-should-retry")) == ("3", None)
     backend.will(BAD, busy)
     assert names(await message(rig, "opencode")) == ["toolmend_error"]

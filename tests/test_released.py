@@ -1,6 +1,6 @@
 """Files that released versions wrote or read. `released/` holds one of each format, unchanged.
 
-`store-1.json` is what the version that wrote `store-1.db` read from it.
+`store-N.json` is what the version that wrote `store-N.db` read from it.
 """
 
 import json
@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from yarl import URL
 
 from proxy.config.profile_parser import parse
@@ -22,7 +23,7 @@ from tests.backend import calls
 from tests.test_commands import run
 
 RELEASED = Path(__file__).parent / "released"
-THEN = json.loads((RELEASED / "store-1.json").read_text())
+THEN = {n: json.loads((RELEASED / f"store-{n}.json").read_text()) for n in (1, 2)}
 EVER = 10**9
 
 
@@ -50,23 +51,34 @@ def test_profiles_of_format_1(monkeypatch):
     assert qwen.posture.tool_repairs["finish"] == ToolRepair(("result",), "parse_json")
 
 
-async def test_a_store_of_format_1_is_read_whole_and_written_on(start, backend, tmp_path):
-    path = Path(shutil.copy(RELEASED / "store-1.db", tmp_path))
+def test_profiles_of_the_second_release():
+    qwen = parse((RELEASED / "profiles-1-later.yaml").read_bytes(), "p").for_model("qwen3")
+    posture = Posture(disable={"system-first", "unread-attempt", "recovered-call"})
+    settings = {"client": "langchain", "on_failure": "tool", "mend_requests": False}
+    assert qwen == Profile(model="Qwen/Qwen3-8B", posture=posture, **settings)
+
+
+@pytest.mark.parametrize("version", THEN)
+async def test_a_store_is_read_whole_and_written_on(start, backend, tmp_path, version):
+    original, then = RELEASED / f"store-{version}.db", THEN[version]
+    path = Path(shutil.copy(original, tmp_path))
     now = queries.summary(path, EVER, "day") | {"captures": queries.captures(path, 100)}
-    assert holds(now, THEN)
-    assert path.read_bytes() == (RELEASED / "store-1.db").read_bytes()  # reading changes nothing
-    for capture in THEN["captures"]:
-        result = await run("check", "--capture", capture["id"], "--store", path)
-        assert result.exit_code == (capture["outcome"] == "refused")
+    assert holds(now, then)
+    assert path.read_bytes() == original.read_bytes()  # reading changes nothing
+    for capture in then["captures"]:
+        await run("report", capture["id"], "--store", path)
+        is_refused = capture["outcome"] in ("refused", "reasked")
+        for source in (["--capture", capture["id"]], [f"report-{capture['id']}.jsonl"]):
+            assert (await run("check", *source, "--store", path)).exit_code == is_refused
 
     rig = await start(store=path, retention_days=36500)
     backend.will(calls('{"minutes": 7}'))
     await rig.ask(model="new")
     await rig.proxy.telemetry.flush()
     *old, new = sorted(queries.summary(path, EVER)["models"], key=lambda row: row["model"] == "new")
-    assert holds(old, THEN["models"])
+    assert holds(old, then["models"])
     assert (new["model"], new["turns"]) == ("new", 1)
-    assert holds(queries.captures(path, 100), THEN["captures"])
+    assert holds(queries.captures(path, 100), then["captures"])
 
 
 def test_workers_that_start_at_once_migrate_a_store_of_format_1_whole(tmp_path):
@@ -82,7 +94,7 @@ def test_workers_that_start_at_once_migrate_a_store_of_format_1_whole(tmp_path):
     with closing(sqlite3.connect(path)) as db:
         assert migrations.version_of(db) == migrations.VERSION
     now = queries.summary(path, EVER, "day") | {"captures": queries.captures(path, 100)}
-    assert holds(now, THEN)
+    assert holds(now, THEN[1])
     parts = [now["total"][key] for key in ("ok_direct", "ok_repaired", "ok_reasked", "failed")]
     assert parts == [1, 2, 4, 1]
 

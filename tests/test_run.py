@@ -241,7 +241,7 @@ async def test_ctrl_c_reaches_the_agent_once_and_the_proxy_goes_on(launch, backe
     keyboard, terminal = os.openpty()
     cleanup.callback(os.close, keyboard)
     cleanup.callback(os.close, terminal)
-    backend.will(routes(VLLM, says("Hi"), says("Hi")))
+    backend.will(routes(VLLM, *[says("Hi", tokens=2)] * 2))
     code = "ask(); wait_for_interrupt(); ask(); sys.exit(len(signal.sigpending()))"
     process = await launch(code, terminal=terminal)
     await until(Path("waiting").exists)

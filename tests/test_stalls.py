@@ -392,7 +392,7 @@ async def test_a_long_hold_is_logged_and_listed(start, backend, caplog):
         while "still being written" not in caplog.text:
             await response.content.readany()
         (row,) = (await rig.get("stats"))["open"]
-        assert (row["id"], row["model"], row["phase"], row["held"] > 80) == (
+        assert (row["request_id"], row["model"], row["phase"], row["held"] > 80) == (
             "mine",
             "m",
             "holding",

@@ -225,7 +225,9 @@ async def test_a_made_up_value_earns_a_profile_that_can_be_pasted(backend, trial
     rows = [line.split() for line in output.splitlines()]
     assert ["without", "repair", "0", "0", "1", "0", "0"] in rows
     assert ["with", "repair", "0", "1", "0", "0", "1"] in rows
-    assert "retries: 0  # a re-ask made up a value in missing-number" in output
+    assert "# A re-ask made up a value in missing-number." in output
+    assert 'with repair (wrong): close_issue {"number": 1, "notify": false}' in output
+    assert "the model (invalid): close_issue" in output
     assert parse(output[output.index("profiles:") :].encode(), "p").for_model("m").retries == 0
 
 
@@ -264,7 +266,7 @@ async def test_an_example_that_was_run_is_named_first_and_turns_rescue_off(backe
     assert yaml.safe_load(output[output.index("profiles:") :]) == {
         "profiles": {"m": {"rescue": False}}
     }
-    assert "this gives up shell-next" in output
+    assert "This gives up shell-next" in output
 
 
 async def test_rescue_stays_where_it_saves_more_than_it_spoils(backend, report):
@@ -280,6 +282,12 @@ async def test_calls_that_ollama_swallows_earn_peek_always(backend, report):
     found = await report("shell-next")
     assert (found["without"]["lost"], found["with"]["right"]) == (1, 1)
     assert recommended(found) == {"peek": "always"}
+
+
+async def test_it_gives_the_dashboards_advice_too(backend, report):
+    Path("profiles.yaml").write_text("defaults: {retries: 0}")
+    backend.will(calls('{"incantation": "kill 4172"}', name="bash"))
+    assert recommended(await report("shell-*")) == {"aliases": {"incantation": "command"}}
 
 
 async def test_a_model_without_tools_is_lost_without_repair(backend, report):

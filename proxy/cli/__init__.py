@@ -4,7 +4,7 @@ from importlib import import_module
 
 import click
 
-_COMMANDS = ("serve", "run", "demo", "trial", "check", "stats", "doctor")
+_COMMANDS = ("serve", "run", "demo", "trial", "check", "report", "stats", "doctor")
 
 
 class _Commands(click.Group):

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import click
 
-from proxy.cli import display, options, saved
+from proxy.cli import cases, display, options, saved
 from proxy.cli.options import BadInput
 from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError
@@ -17,7 +17,7 @@ from proxy.telemetry import queries
 from proxy.wire import CHAT, rawjson
 from proxy.wire.protocol import Protocol
 from repair import Unrepairable
-from repair.internal import Json
+from repair.internal import MAX_CALLS, Json
 
 _FINISHES = {"length": Finish.LENGTH, "unknown": None}
 
@@ -45,41 +45,71 @@ def check(
 ) -> None:
     """Run calls through the cascade offline, and show each rule and a diff.
 
-    FILE is a saved response or stream in any protocol, a captured call, or - for standard input.
+    FILE is a saved response or stream in any protocol, a captured call, a case as `report` writes
+    it, or - for standard input.
 
     \b
       toolmend check response.json --tools request.json
       toolmend check --tools tools.json --name read --arguments '{"file": "a",}'
       toolmend check --capture 12
+      toolmend check report-12.jsonl
 
     Exits with 0 if every call is clean or repaired, 1 if one is refused, and 2 for bad input.
     """
     if [file, arguments, capture].count(None) != 2:
         raise BadInput("give exactly one of FILE, --arguments and --capture")
     text = saved.text_of(file) if file else ""
-    call = _captured(store, capture) if capture is not None else _call_in(text)
-    if arguments is not None:
-        call = {"name": name, "arguments": arguments}
-    fields = _request_fields(tools, call)
-    model = model or str(fields.get("model") or "")
-    profile = options.load_profiles(profiles).current.for_model(model)
-    if file and not call:
-        verdicts = _judge_response(text, saved.name_of(file), fields, profile)
+    # Without --tools it can be no response, so a file that was edited by hand is read as JSON5.
+    may_be_a_case = not tools and text.startswith("{")
+    if (
+        file
+        and may_be_a_case
+        and cases.is_a_case(case := saved.document(text, saved.name_of(file)))
+    ):
+        own = None if profiles else cases.profile_of(case, saved.name_of(file))
+        fields, verdicts = _judge_case(case, saved.name_of(file), own or _profile(profiles, model))
     else:
-        verdicts = _judge_call(call, fields, profile)
+        call = captures(store, capture)[0] if capture is not None else _call_in(text)
+        if arguments is not None:
+            call = {"name": name, "arguments": arguments}
+        fields = _request_fields(tools, call)
+        profile = _profile(profiles, model or str(fields.get("model") or ""))
+        if file and not call:
+            verdicts = _judge_response(text, saved.name_of(file), fields, profile)
+        else:
+            verdicts = _judge_call(call, fields, profile)
     report = _report(verdicts) | {"warnings": unsound_schemas(saved.tools_of(fields).tools())}
     (display.print_json if as_json else _show)(report)
     raise SystemExit(report["outcome"] == "refused")
 
 
-def _captured(store: Path, number: int) -> Json:
+def captures(store: Path, number: int | None, request: str | None = None) -> list[Json]:
+    """At least one: that with this number, or else those of this request."""
     try:
-        found = queries.captures(store, 1, number)
+        found = queries.captures(store, MAX_CALLS, number, request=request)
     except (sqlite3.Error, OverflowError) as error:
         raise BadInput(f"{store} cannot be read: {error}") from None
-    if not found:
-        raise BadInput(f"{store} has no capture {number}; `toolmend stats` lists the latest")
-    return found[0]
+    if not found or request == "":
+        which = number if request is None else f"of the request {display.inert(request)}"
+        raise BadInput(f"{store} has no capture {which}; `toolmend stats` lists the latest")
+    return found
+
+
+def outcome_of_case(case: Json) -> str:
+    profile = cases.profile_of(case, "the case") or Profile()
+    return str(_report(_judge_case(case, "the case", profile)[1])["outcome"])
+
+
+def _profile(profiles: Path | None, model: str | None) -> Profile:
+    return options.load_profiles(profiles, use="offline").current.for_model(model or "")
+
+
+def _judge_case(
+    case: Json, name: str, profile: Profile
+) -> tuple[dict[str, Json], tuple[Verdict, ...]]:
+    request, response = cases.exchange_of(case, name)
+    fields = saved.request_fields(request, name)
+    return fields, _judge_response(response.decode(), name, fields, profile)
 
 
 def _call_in(text: str) -> Json:

@@ -10,7 +10,7 @@ from yarl import URL
 
 from proxy.config.environment import default_store, upstream_url
 from proxy.config.profile_file import Adapt, ProfileFile
-from proxy.config.profile_parser import ProfileError
+from proxy.config.profile_parser import ProfileError, Use
 from proxy.model.settings import DEFAULT_UPSTREAM
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,6 +73,9 @@ store = setting(
     show_default="$XDG_STATE_HOME/toolmend/telemetry.db",
     help="The telemetry store.",
 )
+capture = setting(
+    "--capture", is_flag=True, help="Store the latest faulty calls, with their values."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -81,8 +84,9 @@ def load_profiles(
     upstream: URL | None = None,
     adapt: Adapt | None = None,
     places: Sequence[Path] = (),
+    use: Use = "with backends",
 ) -> ProfileFile:
     try:
-        return ProfileFile(path, upstream, adapt, places)
+        return ProfileFile(path, upstream, adapt, places, use)
     except ProfileError as error:
         raise BadInput(str(error)) from None

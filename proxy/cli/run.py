@@ -74,6 +74,7 @@ class Order:
 @options.profiles
 @options.ca_file
 @options.store
+@options.capture
 @setting(
     "--log",
     type=options.FILE,
@@ -90,6 +91,7 @@ def run(
     profiles: Path | None,
     ca_file: Path | None,
     store: Path,
+    capture: bool,
     log: Path,
 ) -> None:
     """Run a coding agent through a proxy of its own.
@@ -106,7 +108,11 @@ def run(
     for note in notes:
         _say(note)
     settings = Settings(
-        ca_file=ca_file, store=store, drain_timeout=_DRAIN_SECONDS, relay_only=bool(kill_switch())
+        ca_file=ca_file,
+        store=store,
+        capture=capture,
+        drain_timeout=_DRAIN_SECONDS,
+        relay_only=bool(kill_switch()),
     )
     try:
         context = process.run_loop(_discover(order, settings, file.current.defaults))

@@ -1,4 +1,6 @@
 import logging
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -11,7 +13,17 @@ from proxy.server import process
 from proxy.telemetry import logs
 
 log = logging.getLogger("toolmend")
+_NAMED_KEY = re.compile(r"([\w.@-]{1,64})=([^=\s]\S*)")
 _SECONDS: dict[str, Any] = {"type": click.FloatRange(min=0), "metavar": "SECONDS"}
+
+
+def _named_keys(
+    _: click.Context, __: click.Parameter, given: Sequence[str]
+) -> tuple[tuple[str, str], ...]:
+    pairs = [_NAMED_KEY.fullmatch(text.strip()) for text in given]
+    if not all(pairs):  # the message must not repeat a key
+        raise click.BadParameter("expected NAME=KEY, with letters, digits and ._@- in the name")
+    return tuple((pair[1], pair[2]) for pair in pairs if pair)
 
 
 @click.command()
@@ -21,6 +33,15 @@ _SECONDS: dict[str, Any] = {"type": click.FloatRange(min=0), "metavar": "SECONDS
 @options.profiles
 @setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
 @setting("--api-key", "api_keys", multiple=True, help="A key that clients must send. Repeatable.")
+@setting(
+    "--named-key",
+    "named_keys",
+    multiple=True,
+    metavar="NAME=KEY",
+    callback=_named_keys,
+    help="Such a key, with a name for the log and the dashboard. Repeatable.",
+)
+@setting("--admin-key", help="The one key that opens the dashboard and captures.")
 @setting("--allow-host", "allow_hosts", multiple=True, help="Another Host to accept. Repeatable.")
 @options.ca_file
 @setting(
@@ -40,7 +61,7 @@ _SECONDS: dict[str, Any] = {"type": click.FloatRange(min=0), "metavar": "SECONDS
 @setting(
     "--drain-timeout",
     default=Settings.drain_timeout,
-    help="How long open requests may go on after SIGTERM. 0: until they end.",
+    help="How long open requests may go on after SIGTERM or SIGHUP. 0: until they end.",
     **_SECONDS,
 )
 @options.store
@@ -51,7 +72,8 @@ _SECONDS: dict[str, Any] = {"type": click.FloatRange(min=0), "metavar": "SECONDS
     default=Settings.retention_days,
     help="How long the store keeps its rows.",
 )
-@setting("--capture", is_flag=True, help="Store the latest faulty calls, with their values.")
+@options.capture
+@setting("--access-log", is_flag=True, help="Log one line for each request.")
 @setting("--log-format", type=click.Choice(["text", "json"]), default="text")
 def serve(no_store: bool, log_format: str, max_body: float, **flags: Any) -> None:
     """Run the proxy. Point your client's base_url at http://HOST:PORT/v1.
@@ -62,6 +84,11 @@ def serve(no_store: bool, log_format: str, max_body: float, **flags: Any) -> Non
         raise options.BadInput("--capture needs the store; leave out --no-store")
     if not all(key.strip() for key in flags["api_keys"]):
         raise options.BadInput("--api-key is empty")
+    if (admin_key := flags["admin_key"]) is not None:
+        if not admin_key.strip():
+            raise options.BadInput("--admin-key is empty")
+        if admin_key in (*flags["api_keys"], *(key for _, key in flags["named_keys"])):
+            raise options.BadInput("--admin-key must differ from the clients' keys")
     flags["store"] = None if no_store else flags["store"]
     settings = Settings(max_body=int(max_body * MIB), relay_only=bool(kill_switch()), **flags)
     profiles = options.load_profiles(settings.profiles, settings.upstream)

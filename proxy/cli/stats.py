@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from proxy.cli import display, options
+from proxy.model.profile import Profiles
 from proxy.telemetry import queries
 from proxy.telemetry.advice import advice_for, profile_lines
 from proxy.telemetry.figures import FATES
@@ -12,7 +13,7 @@ from repair.internal import Json
 
 _TURN_COLUMNS = ("turns", "ok without", "ok with proxy", "re-asks", "re-ask tokens")
 _TOOL_COLUMNS = ("model", "tool", "calls", "clean", "repaired", "reasked", "refused")
-_CAPTURE_COLUMNS = ("id", "model", "tool", "shape", "outcome")
+_CAPTURE_COLUMNS = ("id", "model", "tool", "shape", "outcome", "request_id")
 _ACTION_COLUMNS = ("kind", "name", "count", "detail")
 _LATEST_CAPTURES = 10
 
@@ -22,10 +23,17 @@ _LATEST_CAPTURES = 10
 @click.option("--period", type=click.Choice(list(queries.PERIODS)), help="The size of a time row.")
 @click.option("--model", default="*", help="A glob on the model's name.")
 @click.option("--tool", default="*", help="A glob on the tool's name, for the tables of calls.")
+@options.profiles
 @options.store
 @options.as_json
 def stats(
-    since: str, period: str | None, model: str, tool: str, store: Path, as_json: bool
+    since: str,
+    period: str | None,
+    model: str,
+    tool: str,
+    profiles: Path | None,
+    store: Path,
+    as_json: bool,
 ) -> None:
     """Show the dashboard's figures and advice: by model, period, fault and tool.
 
@@ -39,7 +47,7 @@ def stats(
     except (sqlite3.Error, OSError) as error:
         raise options.BadInput(f"{store} cannot be read: {error}") from None
     summary["captures"] = [{key: row[key] for key in _CAPTURE_COLUMNS} for row in recent]
-    summary["advice"] = advice_for(summary)
+    summary["advice"] = advice_for(summary, _profiles(profiles))
     if as_json:
         display.print_json(summary)
     elif summary["models"] or summary["stalls"]:
@@ -48,6 +56,24 @@ def stats(
         _show_advice(summary["advice"])
     else:
         display.line(f"No calls in the last {since} in {store}.")
+    if not as_json:
+        _show_other_traffic(summary)
+
+
+def _profiles(given: Path | None) -> Profiles:
+    """The figures do not depend on them, so a faulty file that was only found is no failure."""
+    try:
+        return options.load_profiles(given, use="offline").current
+    except options.BadInput as error:
+        if given:
+            raise
+        click.echo(f"The advice ignores {display.inert(error.message)}", err=True)
+        return Profiles()
+
+
+def _show_other_traffic(summary: Json) -> None:
+    rows = [[row[key] for key in ("count", "detail")] for row in summary["troubles"]]
+    display.table("Requests that are in none of these figures", ("count", "what"), rows)
 
 
 def _show_turns(summary: Json) -> None:
@@ -61,13 +87,23 @@ def _show_turns(summary: Json) -> None:
             f"Under `observe` the client got the faults: {total['would_repair']} turns would be "
             f"repaired, and {total['would_refuse']} would be refused."
         )
+    if total["let_through"]:
+        display.line(f"{total['let_through']} invalid turns passed under `unknown_keys: allow`.")
     click.echo()
     models = [
-        [row["model"], *_turns(row), *_recognised(summary, row["model"])]
+        [
+            row["model"],
+            *_turns(row),
+            row["faulty"],
+            row["unsaved"],
+            *_recognised(summary, row["model"]),
+        ]
         for row in sorted(summary["models"], key=lambda row: row["rank"])
     ]
-    columns = ("model", *_TURN_COLUMNS, "client", "server")
-    display.table("By model, the worst first", columns, models)
+    columns = ("model", *_TURN_COLUMNS, "faulty", "not saved", "client", "server")
+    display.table(
+        "By model, ranked by the share of turns not saved, and then of faulty ones", columns, models
+    )
     period = summary["period"]
     times = [[_time(row["start"], period), *_turns(row)] for row in summary["timeline"]]
     display.table(f"By {period}", ("start (UTC)", *_TURN_COLUMNS), times)
@@ -77,11 +113,15 @@ def _show_calls(summary: Json) -> None:
     fates = [fate for fate in FATES if any(row[fate] for row in summary["rules"])]
     observed = ["observed"] if any(row["observed"] for row in summary["tools"]) else []
     for title, columns, rows in (
-        ("Commonest faults", ("rule", "count", *fates, "detail"), summary["rules"]),
+        ("Commonest faults", ("rule", "count", *fates, "title"), summary["rules"]),
         ("Stalls", ("rule", "seen", "result"), summary["stalls"]),
         ("By tool", (*_TOOL_COLUMNS, *observed), summary["tools"]),
         ("Last resorts, and changes to requests and replies", _ACTION_COLUMNS, summary["actions"]),
-        ("Latest captures, for `check --capture ID`", _CAPTURE_COLUMNS, summary["captures"]),
+        (
+            "Latest captures, for `check --capture ID` and `report ID`",
+            _CAPTURE_COLUMNS,
+            summary["captures"],
+        ),
     ):
         heads = [column.replace("_", " ") for column in columns]
         display.table(title, heads, [[row[column] for column in columns] for row in rows])
@@ -94,7 +134,7 @@ def _show_advice(advice: list[Json]) -> None:
         display.line(f"{row['title']} ({row['model']})", "yellow")
         display.line("\n".join(filter(None, (row["text"], row["command"]))) + "\n", indent=2)
     if lines := profile_lines(advice):
-        display.line("For profiles.yaml. Take the lines that you agree with:\n")
+        display.line("Add the lines that you agree with to the end of profiles.yaml:\n")
         display.line(lines)
 
 
@@ -111,8 +151,8 @@ def _recognised(summary: Json, model: str) -> list[str]:
     ]
 
 
-def _percent(share: float) -> str:
-    return f"{share:g}%"
+def _percent(share: float | None) -> str:
+    return "none" if share is None else f"{share:g}%"
 
 
 def _time(seconds: int, period: str) -> str:

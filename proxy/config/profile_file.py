@@ -8,7 +8,7 @@ from pathlib import Path
 from yarl import URL
 
 from proxy.config.environment import xdg_folder
-from proxy.config.profile_parser import ProfileError, parse
+from proxy.config.profile_parser import ProfileError, Use, parse
 from proxy.model.profile import Profiles
 
 log = logging.getLogger("toolmend")
@@ -34,8 +34,10 @@ class ProfileFile:
         upstream: URL | None,
         adapt: Adapt | None = None,
         places: Sequence[Path] = (),
+        use: Use = "with backends",
     ) -> None:
-        self._upstream, self._adapt = upstream, adapt
+        self._upstream, self._adapt, self._use = upstream, adapt, use
+        self.error: str | None = None  # why the file as it is now is not in use
         self._places = [given] if given else places or usual_places()
         self._loaded = self._state()
         self.path = given or (self._loaded[0] if self._loaded else None)
@@ -52,8 +54,10 @@ class ProfileFile:
             self._loaded = seen
             try:
                 self.current, self.path = self._load(seen[0]), seen[0]
+                self.error = None
                 log.info("reloaded %s", self.path)
             except ProfileError as error:
+                self.error = str(error)
                 log.error("%s (the last good profiles stay in use)", error)
 
     def _state(self) -> tuple[Path, int, int, int] | None:
@@ -71,5 +75,5 @@ class ProfileFile:
             data = path.read_bytes() if path else b""
         except OSError as error:
             raise ProfileError(f"{path}: cannot be read: {error.strerror}") from None
-        profiles = parse(data, str(path), self._upstream)
+        profiles = parse(data, str(path), self._upstream, self._use)
         return self._adapt(profiles, path) if self._adapt else profiles

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import fields
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import yaml
 from rapidfuzz import fuzz, process
@@ -20,6 +20,9 @@ from repair import Posture, ToolRepair
 from repair.internal import RULES, FieldRepair, UnknownKeys
 
 FORMAT_VERSION = 1
+Use = Literal["with backends", "offline"]
+_Readers = dict[str, Callable[[yaml.Node], object]]
+_MERGED_KEYS = ("aliases", "tool_repairs")
 _MAX_RETRIES = 10
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
@@ -37,10 +40,13 @@ class _Mistake(Exception):
         self.line, self.message = node.start_mark.line + 1, message
 
 
-def parse(data: bytes, filename: str, upstream: URL | None = None) -> Profiles:
-    """`upstream` takes the place of the backend in `defaults`."""
+def parse(
+    data: bytes, filename: str, upstream: URL | None = None, use: Use = "with backends"
+) -> Profiles:
+    """`upstream` takes the place of the backend in `defaults`. Offline, no key is read."""
+    readers = _KEYS if use == "with backends" else _KEYS | {"api_key_env": lambda node: None}
     try:
-        return _profiles(yaml.compose(data, yaml.SafeLoader), upstream)
+        return _profiles(yaml.compose(data, yaml.SafeLoader), upstream, readers)
     except _Mistake as mistake:
         line, message = mistake.line, mistake.message
     except yaml.MarkedYAMLError as error:
@@ -79,23 +85,47 @@ def _yaml_advice(error: str) -> str:
     return "Check the indentation, quotes and brackets here and on the line before."
 
 
-def _profiles(root: yaml.Node | None, upstream: URL | None) -> Profiles:
-    top = _mapping(root, ("version", "defaults", "profiles")) if root else {}
+def _profiles(root: yaml.Node | None, upstream: URL | None, readers: _Readers) -> Profiles:
+    top, sections = _top(root) if root else ({}, [])
     if "version" in top and _text(top["version"]) != str(FORMAT_VERSION):
         raise _Mistake(top["version"], f"this toolmend reads version {FORMAT_VERSION}; upgrade it")
-    defaults = _settings(top["defaults"]) if "defaults" in top else {}
+    defaults = _settings(top["defaults"], readers) if "defaults" in top else {}
     by_pattern: dict[str, Profile] = {}
-    for pattern, node in (_mapping(top["profiles"]) if "profiles" in top else {}).items():
-        if any(pattern.lower() == other.lower() for other in by_pattern):
-            raise _Mistake(node, f"{pattern!r} is given twice (case does not count); keep one")
-        own = _settings(node)
-        merged = defaults | own
-        for key in ("aliases", "tool_repairs"):
-            merged[key] = defaults.get(key, {}) | own.get(key, {})
+    for pattern, own in _entries(sections, readers).items():
+        merged = _overlaid(defaults, own)
         if "upstream" in own:  # one backend's key must not go to another
             merged["api_key_env"] = own.get("api_key_env")
         by_pattern[pattern] = _profile(merged if "upstream" in own else _moved(merged, upstream))
     return Profiles(_profile(_moved(defaults, upstream)), by_pattern)
+
+
+def _top(root: yaml.Node) -> tuple[dict[str, yaml.Node], list[yaml.Node]]:
+    """The top level, and its `profiles` sections. Advice that is pasted at the end adds one."""
+    pairs = root.value if isinstance(root, yaml.MappingNode) else []
+    later = [pair for pair in pairs if pair[0].value == "profiles"][1:]
+    if later:
+        root = yaml.MappingNode(root.tag, [pair for pair in pairs if pair not in later])
+    top = _mapping(root, ("version", "defaults", "profiles"))
+    return top, [top["profiles"], *(node for _, node in later)] if "profiles" in top else []
+
+
+def _entries(sections: list[yaml.Node], readers: _Readers) -> dict[str, dict[str, Any]]:
+    """A later section adds to an entry of an earlier one."""
+    entries: dict[str, dict[str, Any]] = {}
+    spellings: dict[str, str] = {}
+    for section in sections:
+        seen: set[str] = set()
+        for pattern, node in _mapping(section).items():
+            if pattern.lower() in seen:
+                raise _Mistake(node, f"{pattern!r} is given twice (case does not count); keep one")
+            seen.add(pattern.lower())
+            name = spellings.setdefault(pattern.lower(), pattern)
+            entries[name] = _overlaid(entries.get(name, {}), _settings(node, readers))
+    return entries
+
+
+def _overlaid(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    return base | own | {key: base.get(key, {}) | own.get(key, {}) for key in _MERGED_KEYS}
 
 
 def _moved(settings: dict[str, Any], upstream: URL | None) -> dict[str, Any]:
@@ -106,11 +136,11 @@ def _moved(settings: dict[str, Any], upstream: URL | None) -> dict[str, Any]:
     return settings | {"upstream": upstream, "api_key_env": key}
 
 
-def _settings(node: yaml.Node) -> dict[str, Any]:
+def _settings(node: yaml.Node, readers: _Readers) -> dict[str, Any]:
     settings = {}
     for key, value in _mapping(node, _KEYS).items():
         try:
-            settings[key] = _KEYS[key](value)
+            settings[key] = readers[key](value)
         except _Mistake as mistake:
             mistake.message = f"{key}: {mistake.message}"
             raise
@@ -225,7 +255,7 @@ def _tool_repair(node: yaml.Node) -> ToolRepair:
     return ToolRepair(tuple(map(_text, paths)), repair)
 
 
-_KEYS: dict[str, Callable[[yaml.Node], object]] = {
+_KEYS: _Readers = {
     "repair": _boolean,
     "retries": _retries,
     "on_failure": lambda node: _one_of(node, get_args(OnFailure)),

@@ -17,6 +17,14 @@ class ApiError(Exception):
         self.message = message if message.startswith(MARK) else f"{MARK} {message}"
 
 
+class RelayedError(ApiError):
+    """The backend's, in its own words."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(status, code, "The backend failed.")
+        self.message = message or self.message
+
+
 class BackendError(Struct, frozen=True):
     """What an error body or event said. An event has the status 200.
 
@@ -39,9 +47,7 @@ class BackendError(Struct, frozen=True):
 def relayed(error: BackendError) -> ApiError:
     """For a stream that is open. It keeps the backend's words and code, which clients act on."""
     code = next((kind for kind in reversed(error.kinds) if not kind.isdigit()), "upstream_error")
-    ours = ApiError(error.status if error.status >= 400 else 502, code, "The backend failed.")
-    ours.message = error.message or ours.message
-    return ours
+    return RelayedError(error.status if error.status >= 400 else 502, code, error.message)
 
 
 def over_limit(what: str) -> ApiError:

@@ -10,6 +10,7 @@ from yarl import URL
 
 from proxy.model.settings import DEFAULT_UPSTREAM
 from repair import Posture
+from repair.internal import Json
 
 _USUAL_NAME_CHARS = 256
 DEFAULT_URL = URL(DEFAULT_UPSTREAM)
@@ -37,6 +38,29 @@ class Profile:
     model: str | None = None  # the name that the backend knows
     api_key: str | None = field(default=None, repr=False)
     posture: Posture = field(default_factory=Posture)
+
+    def settings(self) -> dict[str, Json]:
+        """As a profiles file has them, without the built-in ones and all about the backend."""
+        built_in = Profile()._written()
+        return {key: value for key, value in self._written().items() if value != built_in[key]}
+
+    def _written(self) -> dict[str, Json]:
+        own = {k: v for k, v in vars(self).items() if k not in ("upstream", "model", "api_key")}
+        posture = own.pop("posture")
+        return own | {
+            "tools": None if self.tools is None else sorted(self.tools),
+            "unknown_keys": posture.unknown_keys,
+            "disable": sorted(posture.disable),
+            "aliases": dict(posture.aliases),
+            "tool_repairs": {
+                tool: {"fields": list(each.fields), "repair": each.repair}
+                for tool, each in posture.tool_repairs.items()
+            },
+        }
+
+    @property
+    def mode(self) -> Literal["repairing", "observing", "relaying"]:
+        return "relaying" if not self.repair else "observing" if self.observe else "repairing"
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Answer(Struct, frozen=True):
     is_blank: bool = False  # nothing came, or only its error
     garbled: bool = False
     fingerprint: str = ""
+    response_id: str = ""
     stored_as: str = ""
     is_settled: bool = False  # by another toolmend
     thought_fields: dict[str, Json] | None = None

@@ -7,6 +7,7 @@ from yarl import URL
 
 MIB = 1 << 20
 MAX_HELD_BYTES = 32 * MIB
+MAX_HEADER_BYTES = 64 << 10  # a JWT with many groups is over the usual 8 KB
 MAX_EVENT_BYTES = 16 * MIB
 CHARS_PER_TOKEN = 4  # where the backend gives no count
 DEFAULT_UPSTREAM = "http://127.0.0.1:11434"
@@ -20,6 +21,8 @@ class Settings:
     profiles: Path | None = None
     workers: int = 1
     api_keys: tuple[str, ...] = ()
+    named_keys: tuple[tuple[str, str], ...] = ()
+    admin_key: str | None = None
     allow_hosts: tuple[str, ...] = ()
     ca_file: Path | None = None
     max_body: int = 64 * MIB
@@ -31,7 +34,12 @@ class Settings:
     store: Path | None = None
     retention_days: int = 30
     capture: bool = False
+    access_log: bool = False
     relay_only: bool = False
+
+    @property
+    def needs_a_key(self) -> bool:
+        return bool(self.api_keys or self.named_keys)
 
 
 def shown(url: URL) -> str:

@@ -13,6 +13,8 @@ from repair import Clean, Ending, Outcome, Repaired, Unrepairable
 from repair.internal import Json, Rule
 
 TurnOutcome = Literal["clean", "repaired", "reasked", "refused"]
+# A profile's key, and its value. For `aliases` and `disable`: what to add, and what to take out.
+Remedy: TypeAlias = tuple[str, Json]
 
 
 class Forbidden(Unrepairable):
@@ -134,7 +136,12 @@ class Stall(Struct, frozen=True):
 
 
 class Settled(Struct, frozen=True):
-    """The end of a turn, and how it came about."""
+    """The end of a turn, and how it came about.
+
+    Each of the `remedies` was tried on its first answer, and mended it. With `could_go_on`, it has
+    ended a run that `on_failure: call` would not have. `is_let_through` is for a call that is
+    invalid, and passed only since the profile allows unknown keys.
+    """
 
     conclusion: Conclusion
     outcome: TurnOutcome
@@ -142,6 +149,14 @@ class Settled(Struct, frozen=True):
     reasks: tuple[Reask, ...] = ()
     last_resort: LastResort | None = None
     stalls: tuple[Stall, ...] = ()
+    remedies: tuple[Remedy, ...] = ()
+    could_go_on: bool = False
+    is_let_through: bool = False
+
+    @property
+    def ends_in_coaching(self) -> bool:
+        """Whether the client gets no call with it, which ends an agent's run."""
+        return self.last_resort == "message" and not any(each.calls for each in self.first)
 
     @property
     def rules(self) -> list[Rule]:

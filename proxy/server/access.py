@@ -3,12 +3,14 @@
 import base64
 import hmac
 import ipaddress
+from collections.abc import Sequence
 from functools import lru_cache
 
 from aiohttp import web
 
 from proxy.model.errors import ApiError
 from proxy.model.settings import Settings
+from proxy.telemetry.requests import REJECTED_KEY
 
 
 @lru_cache(maxsize=64)
@@ -31,7 +33,10 @@ class Access:
     def __init__(self, settings: Settings) -> None:
         self._local = is_loopback(settings.host)
         self._hosts = {_hostname(host) for host in settings.allow_hosts}
-        self._keys = [key.encode() for key in settings.api_keys]
+        self._needs_a_key = settings.needs_a_key
+        self._admin_keys = [("admin", settings.admin_key)] if settings.admin_key else []
+        unnamed = [("", key) for key in settings.api_keys]
+        self._keys = [*self._admin_keys, *settings.named_keys, *unnamed]
 
     def check_host(self, request: web.BaseRequest) -> None:
         """We rewrite Host, which would bypass a backend's own guard against DNS rebinding."""
@@ -42,19 +47,28 @@ class Access:
             text = "This Host is not allowed. To allow it, start toolmend with --allow-host NAME."
             raise ApiError(403, "host_not_allowed", text)
 
-    def check_key(self, request: web.BaseRequest) -> None:
+    def check_key(self, request: web.BaseRequest) -> str:
+        """Returns the key's name, if it has one."""
         # A browser's preflight never carries a key.
-        if not self._keys or (request.method == "OPTIONS" and not request.body_exists):
-            return
-        offered = _offered_keys(request)
-        if not sum(hmac.compare_digest(key, given) for key in self._keys for given in offered):
-            raise ApiError(401, "invalid_api_key", "Send a key that toolmend has as --api-key.")
+        if not self._needs_a_key or (request.method == "OPTIONS" and not request.body_exists):
+            return ""
+        return _name_of_the_key(request, self._keys, "Send one of toolmend's keys.")
 
-    def check_operator(self, request: web.BaseRequest) -> None:
+    def check_operator(self, request: web.BaseRequest) -> str:
+        if self._admin_keys:
+            return _name_of_the_key(request, self._admin_keys, "Send toolmend's --admin-key.")
         if not (self._local or self._keys):
-            text = "Beyond loopback this page needs a key. Start toolmend with --api-key KEY."
+            text = "Beyond loopback this page needs a key. Start toolmend with --admin-key KEY."
             raise ApiError(403, "key_required", text)
-        self.check_key(request)
+        return self.check_key(request)
+
+
+def _name_of_the_key(request: web.BaseRequest, keys: Sequence[tuple[str, str]], advice: str) -> str:
+    offered = _offered_keys(request)
+    names = [n for n, key in keys for given in offered if hmac.compare_digest(key.encode(), given)]
+    if not names:
+        raise ApiError(401, REJECTED_KEY, advice)
+    return names[0]
 
 
 def _offered_keys(request: web.BaseRequest) -> list[bytes]:

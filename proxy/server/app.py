@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 from proxy.config.profile_file import ProfileFile
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
-from proxy.model.settings import Settings
+from proxy.model.settings import MAX_HEADER_BYTES, Settings
 from proxy.server import offload, own_routes
 from proxy.server.access import Access
 from proxy.server.backend_state import BackendState
@@ -26,7 +26,13 @@ from proxy.server.model_list import list_models
 from proxy.server.routes import Unserved
 from proxy.server.translating import Router
 from proxy.telemetry.recorder import Telemetry
-from proxy.telemetry.requests import ID_HEADER, RequestRecord, current_request, request_id
+from proxy.telemetry.requests import (
+    BACKENDS_ERROR,
+    ID_HEADER,
+    RequestRecord,
+    current_request,
+    request_id,
+)
 from proxy.upstream import backends
 from proxy.upstream.headers import REWRITTEN, end_to_end, without_credentials
 from proxy.wire import protocol_at, rawjson
@@ -35,6 +41,7 @@ from proxy.wire.protocol import Protocol
 from proxy.wire.translation import estimated_tokens
 
 log = logging.getLogger("toolmend")
+_CLIENT_LEFT = 499
 _MODELS = "/v1/models"
 # Other routes whose body names a model, and so may belong to another backend.
 _MODEL_ROUTES = (
@@ -57,26 +64,36 @@ class Proxy:
         current_request.set(record)
         self.telemetry.open_requests.add(record)
         try:
-            return await self._answer(http)
+            response = await self._answer(http, record)
+            if not response.prepared:
+                record.stamp(response.headers)
+            record.status = response.status
+            return response
         finally:
-            self.telemetry.open_requests.discard(record)
+            self._finish(record)
 
-    async def _answer(self, http: web.BaseRequest) -> web.StreamResponse:
+    def _finish(self, record: RequestRecord) -> None:
+        self.telemetry.open_requests.discard(record)
+        record.status = record.status or _CLIENT_LEFT
+        if record.status >= 400 and record.status != _CLIENT_LEFT:
+            record.error = record.error or BACKENDS_ERROR
+        if record.error or not own_routes.is_ours(record.path):
+            self.telemetry.finished(record)
+
+    async def _answer(self, http: web.BaseRequest, record: RequestRecord) -> web.StreamResponse:
         protocol = protocol_at(http.path) if http.method == "POST" else None
         try:
             self._access.check_host(http)
-            if f"{http.path}/".startswith(own_routes.PREFIX):
+            if own_routes.is_ours(http.path):
                 return await own_routes.handle(
-                    http, self._access, self.telemetry, self.settings, self.profiles.current
+                    http, self._access, self.telemetry, self.settings, self.profiles
                 )
-            self._access.check_key(http)
+            record.key_name = self._access.check_key(http)
             return await self._route(http, protocol, self.profiles.current)
         except ApiError as error:
-            if error.status >= 500:
-                log.warning("%s", error)
             return error_response(error, protocol)
-        except ConnectionError:  # the client left
-            return web.Response(status=499)
+        except ConnectionError:
+            return web.Response(status=_CLIENT_LEFT)
         except Exception as error:
             # The message may quote traffic, so only the kind and the place are logged.
             trace = "".join(traceback.format_tb(error.__traceback__))
@@ -115,10 +132,11 @@ class Proxy:
             len(body.plain) // offload.SKIM_DISCOUNT,
             lambda: self._inspector.inspect(protocol, body.plain, http.headers, profiles),
         )
+        record = current_request.get()
         if isinstance(plan, Relay):
+            record.model, record.outcome = plan.model, "" if plan.profile.repair else "relayed"
             return await self._relay_read(http, plan, body)
         profile, model = plan.context.profile, plan.editor.request.model
-        record = current_request.get()
         record.model, record.client = plan.context.request.model, plan.context.client.name
         server = await self.backend_state.server(profile, model, http.headers)
         return await self._router.serve(http, plan.before(server))
@@ -137,7 +155,7 @@ class Proxy:
         model = http.path.removeprefix(_MODELS).strip("/")
         merges = bool(profiles.routes_by_model or profiles.aliases) and not model
         headers = end_to_end(http.headers, REWRITTEN) if merges else end_to_end(http.headers)
-        if self.settings.api_keys:  # the key that opened the proxy is ours, and no backend's
+        if self.settings.needs_a_key:  # the key that opened the proxy is ours, and no backend's
             headers = without_credentials(headers)
         if merges:
             return await list_models(http.rel_url.raw_path_qs, headers, self.backends, profiles)
@@ -192,6 +210,8 @@ async def serving(
         handler_cancellation=True,  # a client that leaves cancels the generation
         auto_decompress=False,
         access_log=None,
+        max_field_size=MAX_HEADER_BYTES,
+        max_line_size=MAX_HEADER_BYTES,
         read_bufsize=1 << 18,
     )
     # aiohttp waits this long twice: for a handler to finish, and again after closing its request.

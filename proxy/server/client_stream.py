@@ -46,6 +46,7 @@ class ClientStream:
             self.response.headers.extend(headers or {"Content-Type": self.encoder.content_type})
             # Or nginx would hold the text back.
             self.response.headers.setdefault("X-Accel-Buffering", "no")
+            self._record.stamp(self.response.headers)
             await self.response.prepare(self._http)
 
     def write(self, data: bytes) -> Awaitable[None]:
@@ -76,7 +77,7 @@ class ClientStream:
         self._timer = self._loop.call_later(min(due, every), self._tick)
 
     async def _heartbeat(self) -> None:
-        phase, (_, held) = self._record.phase, self._record.sizes()
+        phase, held = self._record.phase, self._record.sizes()[1] if self._record.sizes else 0
         is_our_wait = phase in ("checking", "re-asking") or bool(held)
         if not self.is_in_use and (is_our_wait or self._bridges_silence):
             self.has_bridged_a_silence |= not is_our_wait

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import functools
 import logging
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -21,16 +20,15 @@ from proxy.model.settings import MAX_HELD_BYTES
 from proxy.model.verdict import Deliver, Fail, Settled, Stall
 from proxy.server import offload
 from proxy.server.client_stream import ClientStream
-from proxy.server.errors import OUTCOME, error_response
+from proxy.server.errors import OUTCOME, as_the_requests, error_response
 from proxy.server.forwarder import Forwarder, Sent, Services
 from proxy.server.inspection import Plan
 from proxy.server.pipeline import as_blank, read_plain, read_stream
 from proxy.server.relay import pump, streams
 from proxy.server.routes import Unserved
 from proxy.server.stream_reader import StreamReader
-from proxy.telemetry.requests import current_request
+from proxy.telemetry.requests import BACKENDS_ERROR, current_request
 from proxy.turn.context import TurnContext
-from proxy.turn.recover.give_up import is_left_to_a_message
 from proxy.turn.recover.reask import Asking
 from proxy.turn.reply.stalls import is_an_empty_200
 from proxy.turn.request.outbound import Sending
@@ -73,9 +71,8 @@ class Exchange:
                 self._services.backend_state.note_lack(*where, error.lack)
             if not (self._client and self._client.is_open):
                 raise
-            log.warning("a stream ended in an error: %s", error.code)
             self._release()
-            return await self._client.end(self._client.encoder.fail(error))
+            return await self._client.end(self._client.encoder.fail(as_the_requests(error)))
         finally:
             if self._client:
                 self._client.stop()
@@ -136,6 +133,8 @@ class Exchange:
         if answer is None or is_the_backends_own(self._context, answer):
             if client and client.is_open:
                 raise relayed((answer and answer.error) or error_in_body(status, body))
+            if status == 200 and not answer and self._plan.is_judged:
+                self._record.error = BACKENDS_ERROR
             return as_sent
         if client and status == 200 and not client.is_open:  # the backend does not stream
             client.stop()
@@ -187,6 +186,7 @@ class Exchange:
     ) -> web.StreamResponse:
         last = _last_bytes(client, await self._settle(answer), answer)
         client.stop()
+        self._record.status = 200  # a client may leave as soon as it has the last event
         if not (upstream.closed or upstream.content.at_eof()):
             # The client need not wait for the backend to close, but we want the connection back.
             await client.write(last)
@@ -199,22 +199,24 @@ class Exchange:
         self._services.telemetry.stalled(self._context.request.model, self._profile, stall)
 
     async def _settle(self, answer: Answer) -> Settled:
-        self._record.phase = "checking"
+        record = self._record
+        record.phase, record.response_id = "checking", record.response_id or answer.response_id
         steps = settle(self._context, await self._forwarder.completed(answer))
         # A fault may have the whole request parsed, and a first call compiles its tool's schema.
         editor = self._plan.editor
         size = answer.size + (len(editor.body) + 8 * len(editor.raw_tools)) // offload.SKIM_DISCOUNT
         step = await offload.run(size, lambda: _advance(steps, None))
         while not isinstance(step, Settled):
-            self._record.phase = "re-asking"
+            record.phase, began = "re-asking", record.seconds
             again = await self._reask(step)
+            record.reask_seconds += record.seconds - began
             work = functools.partial(_advance, steps, again)
             step = await offload.run(size + (again.size if again else 0), work)
         self._note_the_stored_response(answer, step)
         context = self._context
         route = context.request.model, context.client.name, context.server_of(answer).name
         self._services.telemetry.record(route, context.allowed, self._profile, step)
-        if step.last_resort == "message":
+        if step.could_go_on:
             self._advise_once()
         return step
 
@@ -231,7 +233,7 @@ class Exchange:
             self._profile,
             self._context.request.model,
         )
-        if is_left_to_a_message(self._context) and not state.has_warned(profile, model, "run ends"):
+        if not state.has_warned(profile, model, "run ends"):
             state.note_warning(profile, model, "run ends")
             log.warning(_ADVICE, model)
 
@@ -270,7 +272,7 @@ class Exchange:
                     await self._settle(answer)
 
         def tap(data: bytes) -> None:
-            is_late = time.monotonic() - self._record.began > self._services.settings.heartbeat
+            is_late = self._record.seconds > self._services.settings.heartbeat
             if not copy and is_late and streams(upstream) and self._context.allows(rules.SILENCE):
                 self._count(Stall(rules.SILENCE))
             if len(copy) <= MAX_HELD_BYTES:
@@ -306,8 +308,8 @@ def _last_bytes(client: ClientStream, settled: Settled, answer: Answer) -> bytes
     if isinstance(conclusion, Deliver):
         return encoder.close(conclusion)
     if isinstance(conclusion, Fail):
-        log.warning("a stream ended in an error: %s", conclusion.error.code)
-        return encoder.fail(conclusion.error)
+        return encoder.fail(as_the_requests(conclusion.error))
+    current_request.get().error = BACKENDS_ERROR
     message = answer.error.message if answer.error else ""
     return encoder.relay_error(instead=ApiError(500, "upstream_error", message))
 

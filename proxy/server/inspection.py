@@ -27,6 +27,7 @@ from proxy.wire.translation import TRANSLATIONS, Writer
 class Relay:
     profile: Profile
     body: bytes
+    model: str = ""
 
 
 @dataclass(slots=True)
@@ -66,7 +67,7 @@ class Inspector:
         request = editor.request
         profile = profiles.for_model(request.model)
         if not profile.repair:
-            return routed(body, profile)
+            return replace(routed(body, profile), model=request.model)
 
         known = clients.BY_NAME.get(profile.client) or clients.by_headers(headers)
         allowed = self._allowed_tools(protocol, editor, profile, known)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -19,4 +20,4 @@ _threads = ThreadPoolExecutor(4, "toolmend-work")
 async def run(size: int, work: Callable[[], T]) -> T:
     if size <= HEAVY:
         return work()
-    return await asyncio.get_running_loop().run_in_executor(_threads, work)
+    return await asyncio.get_running_loop().run_in_executor(_threads, copy_context().run, work)

@@ -11,6 +11,7 @@ from aiohttp import web
 from yarl import URL
 
 from proxy.config.environment import default_store
+from proxy.config.profile_file import ProfileFile
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profiles
 from proxy.model.settings import Settings, shown
@@ -34,14 +35,18 @@ _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg"
 _RECENT = 50
 
 
+def is_ours(path: str) -> bool:
+    return f"{path}/".startswith(PREFIX)
+
+
 async def handle(
     http: web.BaseRequest,
     access: Access,
     telemetry: Telemetry,
     settings: Settings,
-    profiles: Profiles,
+    profiles: ProfileFile,
 ) -> web.Response:
-    route = http.path.removeprefix(PREFIX)
+    route, query = http.path.removeprefix(PREFIX), http.query
     if http.method not in ("GET", "HEAD"):
         raise ApiError(405, "method_not_allowed", f"Routes under {PREFIX} take only GET.")
     if route == "health":
@@ -54,18 +59,19 @@ async def handle(
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
     access.check_operator(http)
     if route == PREFIX.rstrip("/"):
-        location = URL("_toolmend/").with_query(http.query)
+        location = URL("_toolmend/").with_query(query)
         return web.Response(status=308, headers={"Location": str(location)})
-    if route not in ("stats", "captures"):
+    if route not in ("stats", "captures", "requests"):
         return _page_file(route or "index.html")
     await telemetry.flush()
     try:
-        if route == "captures":
-            data = await asyncio.to_thread(_captures, http.query, settings)
-        else:
+        if route == "stats":
             data = _state(settings, profiles) | {"store_problem": await telemetry.store_problem()}
             data["open"] = _open_requests(telemetry)
-            data |= await asyncio.to_thread(_stats, http.query, settings, profiles)
+            data |= await asyncio.to_thread(_stats, query, settings, profiles.current)
+        else:
+            read = _captures if route == "captures" else _requests
+            data = await asyncio.to_thread(read, query, settings)
     except (sqlite3.Error, OSError) as error:
         text = f"The store {settings.store} cannot be read: {error}."
         raise ApiError(503, "store_unreadable", text) from None
@@ -75,12 +81,19 @@ async def handle(
 def _stats(query: Mapping[str, str], settings: Settings, profiles: Profiles) -> dict[str, Json]:
     since = _seconds(query.get("since", "24h"))
     summary = queries.summary(settings.store, since, model=query.get("model", "*"))
-    return summary | {"advice": advice_for(summary, profiles)}
+    models = [row | {"mode": profiles.for_model(row["model"]).mode} for row in summary["models"]]
+    advice = advice_for(summary, profiles)
+    return summary | _requests(query, settings) | {"models": models, "advice": advice}
+
+
+def _requests(query: Mapping[str, str], settings: Settings) -> dict[str, Json]:
+    since, model = _seconds(query.get("since", "24h")), query.get("model", "*")
+    return {"requests": queries.requests(settings.store, _RECENT, since, model, query.get("id"))}
 
 
 def _open_requests(telemetry: Telemetry) -> list[dict[str, Json]]:
     """This process's, the oldest first."""
-    served = (each for each in telemetry.open_requests if not each.path.startswith(PREFIX))
+    served = (each for each in telemetry.open_requests if not is_ours(each.path))
     oldest = heapq.nsmallest(_RECENT, served, key=lambda record: record.began)
     return [record.while_open() for record in oldest]
 
@@ -88,7 +101,9 @@ def _open_requests(telemetry: Telemetry) -> list[dict[str, Json]]:
 def _captures(query: Mapping[str, str], settings: Settings) -> dict[str, Json]:
     since = _seconds(query["since"]) if "since" in query else None
     model, rule = query.get("model", "*"), query.get("rule")
-    found = queries.captures(settings.store, _RECENT, since=since, model=model, rule=rule)
+    found = queries.captures(
+        settings.store, _RECENT, since=since, model=model, rule=rule, request=query.get("request")
+    )
     return {"captures": found}
 
 
@@ -99,14 +114,19 @@ def _seconds(span: str) -> int:
         raise ApiError(400, "invalid_query", f"since: {error}.") from None
 
 
-def _state(settings: Settings, profiles: Profiles) -> dict[str, Json]:
-    """How this proxy was started, which the store cannot tell."""
+def _state(settings: Settings, file: ProfileFile) -> dict[str, Json]:
+    """How this proxy runs now, which the store cannot tell."""
+    profiles = file.current
+    entries = {"defaults": profiles.defaults, **profiles.by_pattern}
     return {
         "storing": settings.store is not None,
         "capturing": settings.capture,
         "repairing": not settings.relay_only and any(each.repair for each in profiles.everyone),
         "workers": settings.workers,
-        "needs_key": bool(settings.api_keys),
+        "needs_key": settings.needs_a_key,
+        "observing": [name for name, each in entries.items() if each.mode == "observing"],
+        "profiles_file": str(file.path.absolute()) if file.path else None,
+        "profiles_error": file.error,
         "store": str(settings.store.absolute()) if settings.store else None,
         "store_is_default": settings.store == default_store(),
         "retention_days": settings.retention_days,
@@ -116,7 +136,9 @@ def _state(settings: Settings, profiles: Profiles) -> dict[str, Json]:
 
 def _page_file(name: str) -> web.Response:
     if name not in _page():
-        raise ApiError(404, "not_found", "The routes here are health, metrics, stats and captures.")
+        raise ApiError(
+            404, "not_found", "The routes here are health, metrics, stats, requests and captures."
+        )
     kind = _TYPES[name.rpartition(".")[2]]
     return web.Response(body=_page()[name], content_type=kind, charset="utf-8", headers=_HEADERS)
 

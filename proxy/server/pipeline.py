@@ -51,15 +51,16 @@ def read_plain(
     protocol: Protocol, context: TurnContext, status: int, body: bytes, ours: Sequence[Edit] = ()
 ) -> Answer | None:
     """None if the body is nothing that we could judge. Raises an ApiError if it is over a limit."""
+    decoder = protocol.decoder(ours)
     try:
-        events = protocol.decoder(ours).whole(status, body)
+        events = decoder.whole(status, body)
     except rawjson.UNREADABLE:
         return None
     holder = Holder(context)
     holder.admit(events)
     if holder.failure:
         raise holder.failure
-    return holder.answer()
+    return holder.answer(decoder.response_id)
 
 
 def read_stream(
@@ -68,7 +69,7 @@ def read_stream(
     """The same for a stream that is all there, and of which nothing goes out."""
     decoder, holder = protocol.decoder(ours), Holder(context)
     holder.admit([*decoder.feed(body), *decoder.end()])
-    return None if holder.failure else holder.answer()
+    return None if holder.failure else holder.answer(decoder.response_id)
 
 
 def as_blank(body: bytes) -> Answer:

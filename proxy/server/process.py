@@ -21,7 +21,11 @@ from proxy.model.settings import Settings
 
 T = TypeVar("T")
 log = logging.getLogger("toolmend")
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+# Under nohup, SIGHUP is ignored from the start, and must stay so.
+_HANG_UP = [
+    s for s in signal.Signals if s.name == "SIGHUP" and signal.getsignal(s) != signal.SIG_IGN
+]
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, *_HANG_UP)
 
 
 class StartError(Exception):

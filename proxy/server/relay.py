@@ -1,6 +1,5 @@
 """Passing a response on as it comes."""
 
-import logging
 from collections.abc import Callable
 
 import aiohttp
@@ -10,8 +9,6 @@ from multidict import CIMultiDict
 from proxy.telemetry.requests import current_request
 from proxy.upstream.backends import FAILURES, salvage
 from proxy.wire.translation import Writer
-
-log = logging.getLogger("toolmend")
 
 
 def streams(upstream: aiohttp.ClientResponse) -> bool:
@@ -32,15 +29,17 @@ async def pump(
     `first` is what has been read of the body already. A `writer` translates it.
     """
     response = web.StreamResponse(status=upstream.status, reason=upstream.reason, headers=headers)
+    record, is_a_stream = current_request.get(), streams(upstream)
+    record.stamp(response.headers)
     await response.prepare(request)
-    current_request.get().phase = "relaying"
+    record.phase, record.status = "relaying", upstream.status
     if first:
         await response.write(writer.feed(first) if writer else first)
     while True:
         try:
             data = await upstream.content.readany()
         except FAILURES as error:
-            log.warning("the backend broke off a relayed response (%s)", type(error).__name__)
+            record.error, record.reason = "upstream_broken", type(error).__name__
             rest = salvage(upstream)
             await response.write(writer.feed(rest) + writer.end() if writer else rest)
             # Closing without the last chunk tells the client that the body is incomplete.
@@ -50,6 +49,8 @@ async def pump(
         if not data:
             await response.write(writer.end() if writer else b"")
             return response
+        if is_a_stream and record.first_token_seconds is None:
+            record.first_token_seconds = record.seconds
         if tap:
             tap(data)
         await response.write(writer.feed(data) if writer else data)

@@ -47,11 +47,13 @@ class StreamReader:
             if out := await self._fed_on_a_thread(data) if is_heavy else rewriter.feed(data):
                 await write(out)
             if record.phase == "waiting" and holder.received:
-                record.phase = "streaming"
+                record.response_id = rewriter.decoder.response_id
+                record.phase, record.first_token_seconds = "streaming", record.seconds
             if holder.may_be_stalled and (stopped := await self._stopped()):
                 return stopped
         if out := rewriter.end():
             await write(out)
+        record.response_id = record.response_id or rewriter.decoder.response_id
         if holder.failure:
             raise holder.failure
         return await offload.run(holder.size, holder.answer)

@@ -1,13 +1,16 @@
 """How a settled turn is counted."""
 
+import json
+import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from proxy.model.calls import AllowedTools
 from proxy.model.hints import HintRow, call_hints
 from proxy.model.profile import LastResort, Profile
-from proxy.model.verdict import Fail, Judged, Settled, Verdict
-from proxy.telemetry.batch import TurnCounts
+from proxy.model.verdict import Fail, Judged, Remedy, Settled, Verdict
+from proxy.telemetry.batch import StoredRequest, TurnCounts
+from proxy.telemetry.requests import RequestRecord
 from repair import Clean
 from repair.internal import clip
 
@@ -41,7 +44,7 @@ def tool_label(name: str, allowed: AllowedTools) -> str:
 
 def plain_tools(allowed: AllowedTools, settled: Settled) -> tuple[str, ...] | None:
     """The tools that were called, if there is nothing else to say about the turn."""
-    if settled.outcome != "clean" or settled.reasks:
+    if settled.outcome != "clean" or settled.reasks or settled.is_let_through:
         return None
     tools = []
     for verdict in settled.first:
@@ -81,6 +84,26 @@ def bounded(tokens: int) -> int:
     return min(max(tokens, 0), _MAX_TOKENS)
 
 
+def signs_in(settled: Settled) -> dict[str, int]:
+    """What advice goes by. Each is kept with the turn's remedies, which put it out of date."""
+    signs = {
+        "remedied": int(bool(settled.remedies)),
+        "re-asks": len(settled.reasks),
+        "landed": int(settled.outcome == "reasked"),
+        "ended": int(settled.could_go_on),
+    }
+    return {sign: count for sign, count in signs.items() if count}
+
+
+def as_text(remedies: Sequence[Remedy]) -> str:
+    return json.dumps(remedies, sort_keys=True)
+
+
+def stored(record: RequestRecord) -> StoredRequest:
+    story = json.dumps(record.when_over() | {"steps": record.steps})
+    return StoredRequest(time.time() - record.seconds, record.id, label(record.model), story)
+
+
 def last_resort(profile: Profile, settled: Settled) -> LastResort | None:
     """What the client really got, which is not always what `on_failure` names."""
     if settled.outcome != "refused" or profile.observe:
@@ -91,6 +114,8 @@ def last_resort(profile: Profile, settled: Settled) -> LastResort | None:
 def _result(calls: Sequence[FirstCall], profile: Profile, settled: Settled) -> TurnCounts:
     if not calls:  # words are neither a success nor a failure
         return TurnCounts()
+    if settled.is_let_through:
+        return TurnCounts(turns=1, let_through=1)
     if all(call.outcome == "clean" for call in calls):
         return DIRECT
     is_refused = settled.outcome == "refused"

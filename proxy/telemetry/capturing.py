@@ -1,6 +1,7 @@
 """A faulty call as `--capture` keeps it: what came, and what became of it."""
 
 import json
+from importlib.metadata import version
 from time import time
 
 from proxy.model.calls import AllowedTools, ToolCall
@@ -9,9 +10,11 @@ from proxy.model.profile import Profile
 from proxy.model.verdict import Judged, Settled, Verdict
 from proxy.telemetry.account import FirstCall, last_resort
 from proxy.telemetry.batch import Capture
+from proxy.telemetry.requests import current_request
 from repair import Unrepairable
 from repair.internal import Json
 
+_VERSION = version("toolmend")
 _MAX_CHARS = 1 << 18
 
 
@@ -30,6 +33,9 @@ def capture_of(
         "reasks": len(settled.reasks),
         "last_resort": last_resort(profile, settled),
         "observed": profile.observe,
+        **current_request.get().identity(),
+        "version": _VERSION,
+        "profile": profile.settings(),
     }
     if len(text := json.dumps(replay)) > _MAX_CHARS:
         return None

@@ -6,16 +6,20 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from proxy.model import rules
+from proxy.telemetry.requests import BACKENDS_ERROR, REJECTED_KEY
 from repair.internal import RULES, Json
 
 Row: TypeAlias = dict[str, Json]
 RECURRING = 3  # from this many times on, something is worth a word of advice
 FATES = ("repaired", "reasked", "refused", "would_repair", "would_refuse")
+_UNCHANGED = ("would_repair", "would_refuse", "let_through")
+_PARTICIPLES = {"gave": "given", "took": "taken", "wrote": "written"}
 _LINK = re.compile(r"\[([^]]+)\]\([^)]+\)")
 _LAST_RESORTS = {
     "tool": "sent the coaching as a call to toolmend_error",
     "call": "sent the coaching in place of the call's arguments",
     "message": "sent the coaching as text, which ends an agent's run",
+    "beside-calls": "sent the coaching as text beside a valid call, so the run went on",
     "error": "answered with an error",
     "pass": "passed the faulty reply on as it came",
 }
@@ -27,11 +31,13 @@ def percent(part: int, whole: int) -> float | None:
 
 
 def with_shares(sums: Row) -> Row:
-    """Each turn is in one of `ok_direct`, `ok_repaired`, `ok_reasked`, `failed` and `would_*`."""
+    """A turn is in one of `ok_direct`, `ok_repaired`, `ok_reasked`, `failed` and `_UNCHANGED`."""
     turns, direct, proxied = sums["turns"], sums["ok_direct"], sums["ok_proxied"]
     return sums | {
         "ok_repaired": proxied - direct - sums["ok_reasked"],
-        "failed": turns - proxied - sums["would_repair"] - sums["would_refuse"],
+        "failed": turns - proxied - sum(sums[key] for key in _UNCHANGED),
+        "faulty": turns - direct - sums["let_through"],
+        "unsaved": turns - proxied - sums["let_through"],
         "percent_direct": percent(direct, turns),
         "percent_proxied": percent(proxied, turns),
         "percent_possible": percent(proxied + sums["would_repair"], turns),
@@ -39,10 +45,10 @@ def with_shares(sums: Row) -> Row:
 
 
 def with_ranks(models: Sequence[Row]) -> list[Row]:
-    """Rank 1 is the model that fails its clients most often, and then the one most repaired."""
+    """Rank 1 has the greatest share of turns whose fault stayed, and then of faulty ones."""
 
     def health(row: Row) -> tuple[float, float]:
-        return row["ok_proxied"] / row["turns"], row["ok_direct"] / row["turns"]
+        return -row["unsaved"] / row["turns"], -row["faulty"] / row["turns"]
 
     ranks = {row["model"]: rank for rank, row in enumerate(sorted(models, key=health), 1)}
     return [row | {"rank": ranks[row["model"]]} for row in models]
@@ -59,19 +65,53 @@ def by_rule(faults: Iterable[Row], captured_shapes: Iterable[str]) -> list[Row]:
         {"rule": rule, **_explained(rule), **_summed(group), "examples": examples[rule]}
         for rule, group in groups.items()
     ]
-    return sorted(rows, key=lambda row: (-row["count"], row["rule"]))
+    titled = (row | {"title": _title(row)} for row in rows)
+    return sorted(titled, key=lambda row: (-row["count"], row["rule"]))
+
+
+def _title(row: Row) -> str:
+    """A repair's words say that it was made, which under `observe` it was not."""
+    rule, detail = RULES.get(row["rule"]), str(row["detail"])
+    is_only_observed = row["would_repair"] + row["would_refuse"] == row["count"]
+    if not (rule and is_only_observed) or rule.kind == "refusal" or rule.table == "stall":
+        return detail
+    verb, _, rest = detail.partition(" ")
+    return f"would have {_PARTICIPLES.get(verb, verb)} {rest}"
 
 
 def by_action(events: Iterable[Row]) -> list[Row]:
     """What was done beside repairing calls, over all models, the commonest first."""
-    counts = Counter[tuple[str, str]]()
-    for event in events:
-        if event["kind"] not in ("client", "server"):
-            counts[event["kind"], event["name"]] += event["count"]
     return [
         {"kind": kind, "name": name, "detail": _detail(kind, name), "count": count}
-        for (kind, name), count in counts.most_common()
+        for (kind, name), count in _tallied(events, ("last-resort", "request", "reply"))
     ]
+
+
+def troubles(events: Iterable[Row]) -> list[Row]:
+    """What kept requests out of the figures, over all models, the commonest first."""
+    return [
+        {"kind": kind, "name": name, "detail": _trouble(kind, name), "count": count}
+        for (kind, name), count in _tallied(events, ("error", "relayed", "dropped"))
+    ]
+
+
+def _trouble(kind: str, name: str) -> str:
+    status, _, code = name.partition(" ")
+    if kind == "relayed":
+        return "only relayed, under `repair: false`"
+    if kind == "dropped":
+        return "turns that were lost while the store could not be written"
+    what = {BACKENDS_ERROR: "the backend's own error", REJECTED_KEY: "a missing or wrong key"}
+    where = "in a reply that had begun" if status == "200" else f"with status {status}"
+    return f"{what.get(code, f'the error `{code}`')}, {where}"
+
+
+def _tallied(events: Iterable[Row], kinds: Sequence[str]) -> list[tuple[tuple[str, str], int]]:
+    counts = Counter[tuple[str, str]]()
+    for event in events:
+        if event["kind"] in kinds:
+            counts[event["kind"], event["name"]] += event["count"]
+    return counts.most_common()
 
 
 def with_its_result(stall: Row) -> Row:

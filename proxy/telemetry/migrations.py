@@ -31,6 +31,11 @@ MIGRATIONS = (
         """CREATE TABLE stalls (minute INTEGER, model TEXT, rule TEXT, seen INTEGER,
            observed INTEGER, saved INTEGER, stopped INTEGER, spared_tokens INTEGER,
            PRIMARY KEY (minute, model, rule)) WITHOUT ROWID""",
+        """CREATE TABLE evidence (minute INTEGER, model TEXT, sign TEXT, remedies TEXT,
+           count INTEGER, PRIMARY KEY (minute, model, sign, remedies)) WITHOUT ROWID""",
+        """CREATE TABLE requests (id INTEGER PRIMARY KEY, time REAL, request_id TEXT, model TEXT,
+           story TEXT)""",
+        "ALTER TABLE turns ADD COLUMN let_through INTEGER NOT NULL DEFAULT 0",
     ),
 )
 VERSION = len(MIGRATIONS)

@@ -52,6 +52,8 @@ _OTHER_TABLES = {
     f"HAVING sum(count) >= {figures.RECURRING} ORDER BY 4 DESC",
     "events": f"SELECT model, kind, name, sum(count) AS count FROM events {_WHERE} "
     "GROUP BY 1, 2, 3 ORDER BY 4 DESC",
+    "evidence": f"SELECT model, sign, remedies, sum(count) AS count FROM evidence {_WHERE} "
+    "GROUP BY 1, 2, 3 ORDER BY 4 DESC",
     "stalls": f"SELECT rule, {_sums(StallCounts._fields)} FROM stalls {_WHERE} "
     "GROUP BY 1 ORDER BY 2 DESC",
 }
@@ -60,8 +62,16 @@ _LATEST = f"SELECT minute FROM turns WHERE turns AND {_OF_MODEL} ORDER BY minute
 _CAPTURED = f"SELECT shape FROM captures WHERE time >= :start AND {_OF_MODEL} AND tool GLOB :tool"
 _CAPTURES = f"""SELECT * FROM captures WHERE time >= :start AND {_OF_MODEL}
     AND id = coalesce(:id, id)
+    AND (:request IS NULL OR instr(replay, :request))
     AND (:rule IS NULL OR instr('+' || shape || '+', '+' || :rule || '+'))
     ORDER BY id DESC LIMIT :limit"""
+_REQUESTS = f"""SELECT time, story FROM requests
+    WHERE request_id = :id OR (:id IS NULL AND time >= :start AND {_OF_MODEL})
+    ORDER BY id DESC LIMIT :limit"""
+_UNKNOWN_ORIGIN: dict[str, Json] = dict.fromkeys(
+    ("request_id", "response_id", "client", "key_name"), ""
+)
+_UNKNOWN_ORIGIN |= {"version": "", "profile": None}
 
 
 def seconds(span: str) -> int:
@@ -90,6 +100,7 @@ def summary(
         captured = [row["shape"] for row in rows(_CAPTURED)]
     tables |= {name: list(map(figures.with_shares, each)) for name, each in turns.items()}
     tables["models"] = figures.with_ranks(tables["models"])
+    tables["evidence"] = [r | {"remedies": json.loads(r["remedies"])} for r in tables["evidence"]]
     tables["stalls"] = list(map(figures.with_its_result, tables["stalls"]))
     return {
         "start": start,
@@ -99,6 +110,7 @@ def summary(
         "total": figures.with_shares(total),
         "rules": figures.by_rule(tables["faults"], captured),
         "actions": figures.by_action(tables["events"]),
+        "troubles": figures.troubles(tables["events"]),
         **{name: each[:MAX_ROWS] for name, each in tables.items()},
         "truncated": [name for name, each in tables.items() if len(each) > MAX_ROWS],
     }
@@ -112,13 +124,26 @@ def captures(
     since: int | None = None,
     model: str = "*",
     rule: str | None = None,
+    request: str | None = None,
 ) -> list[dict[str, Json]]:
     """The latest first. `only` is one capture's id."""
     start = _start(int(time.time()), since) if since else 0
     values = {"start": start, "model": model, "rule": rule, "id": only, "limit": limit}
+    # As it stands in the capture's JSON, where no value can hold it, since quotes are escaped.
+    values["request"] = request and json.dumps({"request_id": request})[1:-1]
     with _reading(path) as db:
         rows = [dict(row) for row in db.execute(_CAPTURES, values)]
-    return [_completed(json.loads(row.pop("replay")) | row) for row in rows]
+    return [_UNKNOWN_ORIGIN | _completed(json.loads(row.pop("replay")) | row) for row in rows]
+
+
+def requests(
+    path: Path | None, limit: int, since: int, model: str = "*", only: str | None = None
+) -> list[dict[str, Json]]:
+    """Those with a fault or an error, the latest first. `only` is an id, of any time or model."""
+    values = {"start": _start(int(time.time()), since), "model": model, "id": only, "limit": limit}
+    with _reading(path) as db:
+        rows = db.execute(_REQUESTS, values).fetchall()
+    return [json.loads(row["story"]) | {"time": row["time"]} for row in rows]
 
 
 def _start(end: int, since: int) -> int:

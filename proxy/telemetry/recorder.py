@@ -1,7 +1,6 @@
 """Turning a finished turn into log lines, metrics and rows for the store."""
 
 import asyncio
-import json
 import logging
 import time
 from collections import Counter
@@ -11,16 +10,16 @@ from typing import TypeVar
 
 from proxy.model import rules
 from proxy.model.calls import AllowedTools
-from proxy.model.hints import HintRow, call_hints, reply_hints, row, rule_hints
+from proxy.model.hints import HintRow, row, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
-from proxy.model.verdict import Settled, Stall, Verdict
-from proxy.telemetry import account
+from proxy.model.verdict import Settled, Stall
+from proxy.telemetry import account, explain
 from proxy.telemetry.account import FirstCall, label, tool_label
 from proxy.telemetry.batch import Batch, StallCounts, TurnCounts
 from proxy.telemetry.capturing import capture_of
 from proxy.telemetry.metrics import Metrics
-from proxy.telemetry.requests import RequestRecord
+from proxy.telemetry.requests import REJECTED_KEY, RequestRecord, current_request
 from proxy.telemetry.store import Store
 from repair.internal import Rule, safe_name
 
@@ -34,10 +33,11 @@ class Telemetry:
     def __init__(self, settings: Settings) -> None:
         self.metrics = Metrics()
         self.open_requests: set[RequestRecord] = set()
-        self._capture = settings.capture
+        self._capture, self._logs_access = settings.capture, settings.access_log
         self._store = Store(settings.store, settings.retention_days) if settings.store else None
         self._batch = Batch()
         self._plain_turns = Counter[tuple[Route, bool, tuple[str, ...]]]()
+        self._flushing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "toolmend-store")
 
     def record(
@@ -45,6 +45,10 @@ class Telemetry:
     ) -> None:
         for stall in settled.stalls:
             self.stalled(route[0], profile, stall)
+        record = current_request.get()
+        if settled.first:  # or else it is the backend's own error
+            record.outcome = "observed" if profile.observe else settled.outcome
+        record.reasks = len(settled.reasks)
         if (tools := account.plain_tools(allowed, settled)) is not None:
             if tools:
                 self._plain_turns[route, profile.observe, tools] += 1
@@ -54,11 +58,28 @@ class Telemetry:
         for call in calls:
             self._count_call(model, call, profile)
         self._count_changes(model, profile, settled)
-        _explain_turn(model, allowed, profile, settled)
+        for sign, count in account.signs_in(settled).items():
+            self._batch.evidence[_minute(), model, sign, account.as_text(settled.remedies)] += count
+        explain.turn(model, allowed, profile, settled)
         if self._capture:
             faulty = (call for call in calls if call.outcome != "clean")
             captures = (capture_of(call, model, allowed, profile, settled) for call in faulty)
             self._batch.captures.extend(filter(None, captures))
+
+    def finished(self, record: RequestRecord) -> None:
+        """Every request ends here, but for those that our own routes have answered."""
+        self.metrics.request(record)
+        if self._logs_access:
+            explain.access(record)
+        if record.error:
+            explain.failure(record)
+            name = f"{record.status} {record.error}"
+            self._batch.events[_minute(), label(record.model), "error", name] += 1
+        if record.outcome == "relayed":
+            self._batch.events[_minute(), label(record.model), "relayed", ""] += 1
+        # Anybody can send a wrong key, which must not push real requests out.
+        if record.steps or record.reasks or record.error not in ("", REJECTED_KEY):
+            self._batch.requests.append(account.stored(record))
 
     def stalled(self, model: str, profile: Profile, stall: Stall) -> None:
         model, rule, observed = label(model), stall.rule, profile.observe
@@ -68,12 +89,7 @@ class Telemetry:
         self._batch.stalls[_minute(), model, rule.id, counts] += 1
         outcome = "observed" if observed else "saved" if stall.is_saved else "seen"
         self.metrics.stall(model, rule.id, outcome)
-        level = logging.WARNING if rule is rules.TURN_LOOP else logging.INFO
-        fields = {"outcome": outcome, "model": model, "rule": rule.id, "stopped": stall.was_stopped}
-        stopped = ", and was stopped" if stall.was_stopped else ""
-        line = "%s%s model=%s rule=%s outcome=%s"
-        values = rule.detail, stopped, json.dumps(model), rule.id, outcome
-        log.log(level, line, *values, extra={"fields": fields})
+        explain.stall(model, outcome, stall)
 
     def mended_history(
         self, model: str, allowed: AllowedTools, profile: Profile, tools: list[str]
@@ -82,11 +98,11 @@ class Telemetry:
         hints = [row(tool_label(tool, allowed), rules.HISTORY_ARGUMENTS) for tool in tools]
         if hints:
             self._count_mends(label(model), hints)
-            _log("repaired", label(model), 0, hints, profile)
+            explain.changes("repaired", label(model), 0, hints, profile)
 
     def mended(self, model: str, profile: Profile, mends: Sequence[Rule]) -> None:
         self._count_mends(label(model), rule_hints(mends))
-        _log("mended", label(model), 0, rule_hints(mends), profile)
+        explain.changes("mended", label(model), 0, rule_hints(mends), profile)
 
     def _count_mends(self, model: str, hints: list[HintRow]) -> None:
         for hint in hints:
@@ -137,7 +153,9 @@ class Telemetry:
             for rule in {*as_read, *settled.rules} - {rules.ERROR_CALL}:
                 self._batch.events[_minute(), model, "reply", rule.id] += 1
         if resort := account.last_resort(profile, settled):
-            self._batch.events[_minute(), model, "last-resort", resort] += 1
+            is_beside_calls = resort == "message" and not settled.ends_in_coaching
+            name = "beside-calls" if is_beside_calls else resort
+            self._batch.events[_minute(), model, "last-resort", name] += 1
 
     async def run(self) -> None:
         while True:
@@ -145,10 +163,25 @@ class Telemetry:
             await asyncio.shield(self.flush())
 
     async def flush(self) -> None:
+        """What cannot be written now waits for the next time."""
+        async with self._flushing:
+            await self._flush()
+
+    async def _flush(self) -> None:
         self.count_plain_turns()
         batch, self._batch = self._batch, Batch()
-        if (store := self._store) and batch:
-            await self._on_thread(lambda: store.write(batch))
+        if (
+            (store := self._store)
+            and batch
+            and not await self._on_thread(lambda: store.write(batch))
+        ):
+            self._batch, dropped = batch.followed_by(self._batch)
+            self._count_dropped(dropped)
+
+    def _count_dropped(self, turns: int) -> None:
+        if turns:
+            self.metrics.dropped.inc(turns)
+            self._batch.events[_minute(), "", "dropped", ""] += turns
 
     async def store_problem(self) -> str | None:
         """Why the store cannot be written, if it cannot."""
@@ -156,6 +189,8 @@ class Telemetry:
 
     async def close(self) -> None:
         await self.flush()
+        if lost := self._batch.turn_count():
+            log.warning("%d turns were never stored", lost)
         if self._store:
             await self._on_thread(self._store.close)
         self._thread.shutdown()
@@ -166,50 +201,3 @@ class Telemetry:
 
 def _minute() -> int:
     return int(time.time()) // 60 * 60
-
-
-def _explain_turn(model: str, allowed: AllowedTools, profile: Profile, settled: Settled) -> None:
-    for verdict in settled.first:
-        _explain(model, allowed, profile, 0, verdict)
-    for attempt, reask in enumerate(settled.reasks, 1):
-        if reask.verdict:
-            _explain(model, allowed, profile, attempt, reask.verdict)
-    if hints := rule_hints(settled.rules):
-        _log("refused" if settled.outcome == "refused" else "repaired", model, 0, hints, profile)
-
-
-def _explain(
-    model: str, allowed: AllowedTools, profile: Profile, attempt: int, verdict: Verdict
-) -> None:
-    """One line for each call that was not clean, and one for the reply as a whole."""
-    for judged in verdict.judged:
-        if judged.status != "clean":
-            hints = call_hints(judged, tool_label(judged.tool, allowed))
-            _log(judged.status, model, attempt, hints, profile)
-    if hints := reply_hints(verdict):
-        _log(
-            "refused" if verdict.problem or verdict.stall else "repaired",
-            model,
-            attempt,
-            hints,
-            profile,
-        )
-    elif attempt and not verdict.refusals:
-        text = "brought good calls" if verdict.judged else "brought only words"
-        log.info("re-ask %d %s model=%s", attempt, text, json.dumps(model))
-
-
-def _log(kind: str, model: str, attempt: int, hints: list[HintRow], profile: Profile) -> None:
-    observed = profile.observe
-    changes = " ".join(hint["rule"] + f"@{hint['path']}".removesuffix("@$") for hint in hints[:8])
-    tool = hints[0]["tool"] if hints else ""
-    fields = {"outcome": kind, "model": model, "tool": tool, "attempt": attempt, "hints": hints}
-    where = f" on re-ask {attempt}" if attempt else " (observed only)" if observed else ""
-    extra = {"fields": fields | {"observed": observed}}
-    line = "%s%s model=%s tool=%s %s"
-    log.info(line, kind, where, json.dumps(model), _word(tool or "-"), changes, extra=extra)
-
-
-def _word(name: str) -> str:
-    """A client may declare any name, and it must not start a log line or a field of its own."""
-    return name if name.isprintable() and " " not in name else json.dumps(name)

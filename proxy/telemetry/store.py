@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from proxy.telemetry.batch import MAX_CAPTURES, Batch, StallCounts, TurnCounts
+from proxy.telemetry.batch import MAX_CAPTURES, MAX_REQUESTS, Batch, StallCounts, TurnCounts
 from proxy.telemetry.migrations import migrate, version_of
 
 log = logging.getLogger("toolmend")
 
 MAX_ROWS = 200_000  # in each table of counts
+LOCK_SECONDS = 5  # that one try waits for another writer
 _PRUNE_SECONDS = 60
 # Each table of counts: its key after the minute and the model, and its sums.
 _TABLES = {
@@ -21,6 +22,7 @@ _TABLES = {
     "strays": (("tool", "key", "likely"), ("count",)),
     "events": (("kind", "name"), ("count",)),
     "stalls": (("rule",), StallCounts._fields),
+    "evidence": (("sign", "remedies"), ("count",)),
 }
 # The oldest of the commonest kind go first, so that a flood of one fault hides no other.
 _EVICT = f"""DELETE FROM captures WHERE id IN (SELECT id FROM (
@@ -38,7 +40,8 @@ class Store:
         self._pruned = 0.0
         self._write_error: str | None = None
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: Batch) -> bool:
+        """Whether it was written. Nothing of it is otherwise."""
         try:
             with self._connection() as db:
                 db.execute("BEGIN IMMEDIATE")
@@ -48,6 +51,7 @@ class Store:
             self._write_error = None
         except (sqlite3.Error, OSError) as error:
             self._write_error = self._failed(error)
+        return self._write_error is None
 
     def problem(self) -> str | None:
         """Why the latest write failed, or why the next one would."""
@@ -76,14 +80,15 @@ class Store:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))  # captures are private
         if self._db is None:
-            self._db = sqlite3.connect(self._path, timeout=5, isolation_level=None)
+            self._db = sqlite3.connect(self._path, timeout=LOCK_SECONDS, isolation_level=None)
             _prepare(self._db)
         return self._db
 
     def _prune(self, db: sqlite3.Connection) -> None:
         self._pruned = time.time()
         oldest = self._pruned - self._retention
-        db.execute("DELETE FROM captures WHERE time < ?", (oldest,))
+        for table in ("captures", "requests"):
+            db.execute(f"DELETE FROM {table} WHERE time < ?", (oldest,))
         for table in _TABLES:
             overflow = f"SELECT minute FROM {table} ORDER BY minute DESC LIMIT 1 OFFSET {MAX_ROWS}"
             db.execute(f"DELETE FROM {table} WHERE minute < ? OR minute <= ({overflow})", (oldest,))
@@ -113,9 +118,13 @@ def _insert(db: sqlite3.Connection, batch: Batch) -> None:
     for table, tallies in (("turns", batch.turns.items()), ("stalls", batch.stalls.items())):
         _add(db, table, [(*key, *(n * each for each in sums)) for (*key, sums), n in tallies])
     _add(db, "calls", [(*key, n, n * observed) for (*key, observed), n in batch.calls.items()])
-    _add(db, "strays", [(*key, n) for key, n in batch.strays.items()])
+    for table, counts in (("strays", batch.strays), ("evidence", batch.evidence)):
+        _add(db, table, [(*key, n) for key, n in counts.items()])
     # A copy, since a request that is being mended on another thread may still add one.
     _add(db, "events", [(*key, n) for key, n in dict(batch.events).items()])
+    if batch.requests:
+        db.executemany("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?)", batch.requests)
+        db.execute(f"DELETE FROM requests WHERE id <= last_insert_rowid() - {MAX_REQUESTS}")
     if batch.captures:
         db.executemany("INSERT INTO captures VALUES (NULL, ?, ?, ?, ?, ?, ?)", batch.captures)
         db.execute(_EVICT)

@@ -23,6 +23,7 @@ from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover.give_up import FailedTurn, give_up, last_resort
 from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
+from proxy.turn.remedies import with_remedies
 from proxy.turn.reply.delivery import delivery, followed_by, is_changed
 from proxy.turn.reply.judge import judge, trusted
 from proxy.turn.reply.policy import permitted, within_the_allowlist
@@ -59,7 +60,9 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     retried = _NOT_RETRIED
     if _is_worth_a_reask(failed) and may_reask(context, answer):
         retried = yield from Reasker(context, answer, first[0]).run()
-    settled = _concluded(failed, retried)
+    settled = with_remedies(
+        replace(failed, words=retried.words), _concluded(failed, retried), verdicts_on
+    )
     stalls = tuple(each for each in _stalls(context, answer, settled) if context.allows(each.rule))
     return replace(settled, stalls=stalls) if stalls else settled
 

@@ -15,7 +15,7 @@ from yarl import URL
 
 from proxy.model.errors import ApiError, over_limit
 from proxy.model.profile import Profile
-from proxy.model.settings import MAX_HELD_BYTES, MIB, Settings, shown
+from proxy.model.settings import MAX_HEADER_BYTES, MAX_HELD_BYTES, MIB, Settings, shown
 from proxy.upstream.headers import with_credentials
 from proxy.upstream.silence import SilenceWatch
 
@@ -169,6 +169,7 @@ def _session(
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         timeout=timeout,
+        max_field_size=MAX_HEADER_BYTES,
     )
 
 

@@ -41,6 +41,7 @@ class Decoder(ABC):
         self.ours = ours
         self._framer = Framer(self.boundary)
         self.pending = self._framer.pending
+        self.response_id = ""
         self._failed = False
         # Takes something out of whole frames before they are read, so that they stay alike.
         self._sift: Callable[[bytes], bytes] | None = None
@@ -59,6 +60,7 @@ class Decoder(ABC):
         body = self._sift(body) if self._sift else body
         garbled = [] if rawjson.is_utf8(body) else [Garbled()]
         document = rawjson.loads(body)
+        self.response_id = _id_in(document)
         return [*garbled, *_marks_in(document), *self._body(document, body), End()]
 
     def feed(self, data: bytes) -> Sequence[Event]:
@@ -128,6 +130,7 @@ class Decoder(ABC):
         if error := self._error_in(source):
             self._failed = True
             return [Failed(backend_error(error), frame)]
+        self.response_id = self.response_id or _id_in(source)
         events = [*_marks_in(source), *self._frame(source, data, frame)]
         if not rawjson.is_utf8(data):
             return [Garbled(), *events]
@@ -159,6 +162,13 @@ class Decoder(ABC):
     @abstractmethod
     def _key_of(self, piece: Piece, source: Json) -> str:
         """The key under which `source` held the piece's string, or "" if that is not sure."""
+
+
+def _id_in(document: Json) -> str:
+    match document:
+        case {"id": str(id)} | {"message": {"id": str(id)}} | {"response": {"id": str(id)}}:
+            return id
+    return ""
 
 
 def _marks_in(document: Json) -> Sequence[Event]:

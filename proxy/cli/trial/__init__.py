@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import tempfile
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,12 +16,15 @@ from yarl import URL
 from proxy.cli import display, options
 from proxy.cli.options import setting
 from proxy.cli.trial.report import Report
-from proxy.cli.trial.result import TaskResult
+from proxy.cli.trial.result import TaskResult, graded
 from proxy.cli.trial.rig import BackendFailed, Subject, rigged
 from proxy.cli.trial.task import Task
 from proxy.cli.trial.tasks import TASKS
 from proxy.model.errors import ApiError
+from proxy.model.profile import Profiles
 from proxy.server import process
+from proxy.telemetry import queries
+from proxy.telemetry.advice import advice_for
 from proxy.upstream.discovery import DiscoveryError
 
 _FAILURES = (ApiError, BackendFailed, DiscoveryError, process.StartError)
@@ -79,8 +83,15 @@ def trial(
     subject = Subject(model, file.current.for_model(model), file.path, ca_file, max_tokens)
     # The proxy's log would repeat the report, and break up the progress bar.
     logging.getLogger("toolmend").addHandler(logging.NullHandler())
-    results, failure = process.run_loop(_ask_all(subject, tasks))
-    report = Report(subject, next(iter(file.current.matches(model)), None), len(tasks), results)
+    with tempfile.TemporaryDirectory(prefix="toolmend-") as folder:
+        store = Path(folder, "telemetry.db")
+        results, failure = process.run_loop(_ask_all(subject, tasks, store))
+        summary = queries.summary(store, queries.seconds("52w"))
+    advice = advice_for(summary, Profiles(subject.on_trial), graded(results))
+    entry = next(iter(file.current.matches(model)), None)
+    # The trial is its own client, so what it got as a last resort says nothing of the user's.
+    advice = [row for row in advice if row["settings"] and row["id"] != "on-failure"]
+    report = Report(subject, entry, len(tasks), results, advice)
     if results and as_json:
         display.print_json(report.as_json())
     elif results:
@@ -93,12 +104,12 @@ def trial(
 
 
 async def _ask_all(
-    subject: Subject, tasks: Sequence[Task]
+    subject: Subject, tasks: Sequence[Task], store: Path
 ) -> tuple[list[TaskResult], click.ClickException | None]:
     """The results, and what cut them short."""
     results: list[TaskResult] = []
     try:
-        async with rigged(subject) as rig:
+        async with rigged(subject, store) as rig:
             with _progress() as progress:
                 bar = progress.add_task("", total=len(tasks))
                 for task in tasks:

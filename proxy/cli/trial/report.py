@@ -1,22 +1,24 @@
 """A trial's results, for people and as JSON. docs/trial.md describes both."""
 
-import json
+import glob
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import get_args
 
 from proxy.cli import display
-from proxy.cli.trial.advice import TrialAdvice, advice_on
 from proxy.cli.trial.goals import Grade
 from proxy.cli.trial.reply import TrialReply
 from proxy.cli.trial.result import TaskResult
 from proxy.cli.trial.rig import Subject
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
-from repair.internal import Json
+from proxy.telemetry.advice import profile_lines
+from proxy.telemetry.figures import Row
+from repair.internal import Json, clip
 
 _GRADES: tuple[Grade, ...] = get_args(Grade)
+_SHOWN_CHARS = 300
 _CHANGE_COLUMNS = "task", "without", "with", "outcome", "rules"
 
 
@@ -28,6 +30,7 @@ class Report:
     entry: str | None
     planned: int
     results: Sequence[TaskResult]
+    advice: Sequence[Row]
 
     @property
     def has_answers(self) -> bool:
@@ -41,7 +44,11 @@ class Report:
             "complete": len(self.results) == self.planned,
             **self._totals(),
             "extra_generations": self._extra_generations(),
-            "recommended": [asdict(line) for line in self._advice()],
+            "recommended": [
+                {"key": key, "value": value, "reason": row["text"]}
+                for row in self.advice
+                for key, value in row["settings"].items()
+            ],
             "tasks": [_task_json(result) for result in self.results],
         }
 
@@ -53,6 +60,7 @@ class Report:
         ]
         display.table(title, ("", *_GRADES, "extra generations"), rows)
         self._show_changes()
+        self._show_mistakes()
         for note in self._notes():
             display.line(note, "yellow")
             display.line("")
@@ -68,8 +76,15 @@ class Report:
     def _extra_generations(self) -> int:
         return sum(result.extra_generations for result in self.results)
 
-    def _advice(self) -> list[TrialAdvice]:
-        return advice_on(self.results, self.subject.profile)
+    def _show_mistakes(self) -> None:
+        for result in self.results:
+            if result.grade_with != "right" or result.grade_without != "right":
+                display.line(
+                    f"{result.task.name}: {clip(result.task.prompt, _SHOWN_CHARS)}", "yellow"
+                )
+                for line in _what_was_done(result):
+                    display.line(line, indent=2)
+                display.line("")
 
     def _show_changes(self) -> None:
         changed = [r for r in self.results if r.grade_without != r.grade_with]
@@ -100,15 +115,30 @@ class Report:
             )
 
     def _show_advice(self) -> None:
-        if not (advice := self._advice()):
+        if not self.advice:
             kept = "the defaults" if _is_default(self.subject.profile) else "your profile as it is"
             display.line(f"Recommended: keep {kept}. These results justify no change.")
             return
-        place = "this entry of your profiles" if self.entry else "profiles.yaml"
-        display.line(f"Recommended, to add to {place}:\n")
-        display.line(f"profiles:\n  {json.dumps(self.entry or self.subject.model)}:")
-        for line in advice:
-            display.line(f"{line.key}: {json.dumps(line.value)}  # {line.reason}", indent=4)
+        display.line("Recommended, to add to the end of profiles.yaml:\n")
+        for row in self.advice:
+            display.line(f"# {row['text']}")
+        entry = self.entry or glob.escape(self.subject.model)
+        display.line(profile_lines([row | {"entry": entry} for row in self.advice]))
+
+
+def _what_was_done(result: TaskResult) -> list[str]:
+    direct, proxied = _said(result.direct), _said(result.proxied)
+    if direct == proxied:
+        return [f"the model ({result.grade_with}): {direct}"]
+    without = f"the model ({result.grade_without}): {direct}"
+    return [without, f"with repair ({result.grade_with}): {proxied}"]
+
+
+def _said(reply: TrialReply) -> str:
+    calls = (f"{call.name} {call.arguments}" for call in reply.calls)
+    parts = filter(None, (reply.error, reply.text.strip(), *calls))
+    said = " | ".join(clip(" ".join(part.split()), _SHOWN_CHARS) for part in parts) or "(nothing)"
+    return f"{said} (cut)" if reply.finish == "length" else said
 
 
 def _is_default(profile: Profile) -> bool:

@@ -44,6 +44,11 @@ class Subject:
     def backend_name(self) -> str:
         return self.profile.model or self.model
 
+    @property
+    def on_trial(self) -> Profile:
+        """The user's profile, less whatever would keep repair from the tasks' tools."""
+        return replace(self.profile, model=None, repair=True, observe=False, tools=None)
+
 
 @dataclass(frozen=True)
 class Rig:
@@ -72,9 +77,9 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rigged(subject: Subject) -> AsyncIterator[Rig]:
-    # No store, and no limit on how long a slow model may take.
-    settings = Settings(ca_file=subject.ca_file, store=None, idle_timeout=0, drain_timeout=0.2)
+async def rigged(subject: Subject, store: Path) -> AsyncIterator[Rig]:
+    # No limit on how long a slow model may take.
+    settings = Settings(ca_file=subject.ca_file, store=store, idle_timeout=0, drain_timeout=0.2)
     async with contextlib.AsyncExitStack() as stack:
         backends = Backends(settings)
         stack.push_async_callback(backends.close)
@@ -83,19 +88,12 @@ async def rigged(subject: Subject) -> AsyncIterator[Rig]:
         recorder = Recorder(backends, subject.profile)
         back, front = (process.listen(settings.host, 0) for _ in range(2))
         await stack.enter_async_context(recorder.serving(back))
-        pinned = Profiles(_repairing(subject.profile, _url(back), recorder.key))
+        pinned = Profiles(replace(subject.on_trial, upstream=_url(back), api_key=recorder.key))
         file = options.load_profiles(subject.profiles, adapt=lambda *_: pinned)
         await stack.enter_async_context(
             serving(replace(settings, api_keys=(recorder.key,)), file, front)
         )
         yield Rig(subject, backends, recorder, Profile(upstream=_url(front), api_key=recorder.key))
-
-
-def _repairing(profile: Profile, upstream: URL, key: str) -> Profile:
-    """The user's profile, less whatever would keep repair from the tasks' tools."""
-    return replace(
-        profile, upstream=upstream, api_key=key, model=None, repair=True, observe=False, tools=None
-    )
 
 
 def _url(listener: socket.socket) -> URL:

@@ -9,11 +9,18 @@ const GIVE_UP_MS = 60_000;
 export function currentView() {
   const query = new URLSearchParams(location.search);
   const since = SPAN.test(query.get("since")) ? query.get("since") : DEFAULT_SINCE;
-  return { since, model: query.get("model"), fault: query.get("fault") };
+  return {
+    since,
+    model: query.get("model"),
+    fault: query.get("fault"),
+    request: query.get("request") || null,
+  };
 }
 
 const queryOf = (fields) =>
-  new URLSearchParams(Object.entries(fields).filter(([, value]) => value !== null));
+  new URLSearchParams(
+    Object.entries(fields).filter(([, value]) => value !== null && value !== undefined),
+  );
 
 export const urlOf = (view) => `?${queryOf(view)}`;
 export const asksTheSame = (a, b) => a.since === b.since && a.model === b.model;
@@ -23,8 +30,8 @@ export const asksTheSame = (a, b) => a.since === b.since && a.model === b.model;
 export const urlAt = (path) => new URL(path, location.origin + location.pathname).href;
 
 // An error's message is a sentence for the reader.
-export async function load(route, { since, model, fault }) {
-  const url = urlAt(`${route}?${queryOf({ since, model: model && asGlob(model), rule: fault })}`);
+export async function load(route, { model, ...fields }) {
+  const url = urlAt(`${route}?${queryOf({ ...fields, model: model && asGlob(model) })}`);
   const response = await fetch(url, { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch((error) => {
     const isSilent = error.name === "TimeoutError";
     throw new Error(

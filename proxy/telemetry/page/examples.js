@@ -31,7 +31,7 @@ export function examples(id, { stats, view }, found) {
   const head = el(
     "header",
     {},
-    el("h2", { id: "examples-title" }, rule && `${sentence(rule.detail)} `, code(id)),
+    el("h2", { id: "examples-title" }, rule && `${sentence(rule.title)} `, code(id)),
     button("close", "", "Close"),
   );
   if (!rule) return [head, el("p", {}, `No call had this fault for ${scope(view)}.`)];
@@ -99,7 +99,7 @@ function fateOf({ outcome, observed }) {
 const written = (call) => `${call.name} ${call.arguments}`;
 const came = (capture) => (capture.leaked ? capture.arguments : written(capture));
 
-function card(capture, repeats, stats, opened) {
+export function card(capture, repeats, stats, opened) {
   const fate = fateOf(capture);
   const others = stats.rules.filter(
     (row) => row !== opened && capture.shape.split("+").includes(row.rule),
@@ -119,6 +119,7 @@ function card(capture, repeats, stats, opened) {
       el("time", { datetime: time }, `${day(capture.time)} ${clock(capture.time)} UTC`),
       `, from ${modelName(capture.model)}`,
       capture.reasks && `, with ${plural(capture.reasks, "re-ask")}`,
+      capture.request_id && [", in the request ", code(capture.request_id)],
       repeats && `. ${number(repeats)} more just like it`,
     ),
     beforeAndAfter(capture),
@@ -130,9 +131,18 @@ function card(capture, repeats, stats, opened) {
         el("summary", {}, "What the model was told"),
         el("pre", {}, capture.coaching),
       ),
-    others.map((row) => soft(`Also: ${row.detail} `, code(row.rule))),
+    others.map((row) => soft(`Also: ${row.title} `, code(row.rule))),
     capture.name &&
-      soft("Replay it: ", code(`toolmend check --capture ${capture.id}${storeFlag(stats)}`)),
+      el(
+        "p",
+        { class: "soft replay" },
+        "Replay it: ",
+        code(`toolmend check --capture ${capture.id}${storeFlag(stats)}`),
+      ),
+    soft(
+      "If this was wrong, report it: ",
+      code(`toolmend report ${capture.id}${storeFlag(stats)}`),
+    ),
   );
 }
 

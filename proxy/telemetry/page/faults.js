@@ -37,7 +37,7 @@ function fault(rule, most) {
     "li",
     { class: "fault", "data-key": rule.rule },
     el("b", { class: "count" }, number(rule.count)),
-    el("h3", {}, sentence(rule.detail), " ", code(rule.rule)),
+    el("h3", {}, sentence(rule.title), " ", code(rule.rule)),
     open,
     el(
       "div",
@@ -73,7 +73,13 @@ export function advice(stats) {
       shown.length ? [list, more] : el("p", {}, "Nothing recurs that a setting would help with."),
     ),
     shown.some((each) => each.profile) &&
-      soft(prose("Merge the lines that you agree with into `profiles.yaml`.")),
+      soft(
+        "Add the lines that you agree with to the end of ",
+        stats.profiles_file
+          ? code(stats.profiles_file)
+          : prose("a new `profiles.yaml` in the proxy's folder"),
+        ". They apply within a second.",
+      ),
   );
 }
 

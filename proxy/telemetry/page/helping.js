@@ -11,23 +11,35 @@ export function helping(stats, view) {
   return section(
     "helping",
     "Is it helping?",
-    el("div", { class: "card split" }, headline(stats.total, view), overTime(stats)),
+    el("div", { class: "card split" }, headline(stats, view), overTime(stats)),
     models(stats, view),
   );
 }
 
-function verdict(total) {
-  const faulty = total.turns - total.ok_direct;
+// What is in force now comes from the profiles, since the turns may be from before a change.
+function verdict({ total, models }) {
   const observed = total.would_repair + total.would_refuse;
-  const saved = total.ok_proxied - total.ok_direct;
+  const [tried, saved] = [total.faulty - observed, total.ok_proxied - total.ok_direct];
   const ofFaulty = (count, all) => `${number(count)} of ${plural(all, "faulty turn")}`;
-  if (!faulty) return "It has not been needed: every call was valid as sent.";
-  if (observed === faulty) {
-    return `It is only observing. It would have repaired ${ofFaulty(total.would_repair, observed)}.`;
+  const did = `saved ${ofFaulty(saved, tried)}`;
+  const would = `would have repaired ${ofFaulty(total.would_repair, observed)}`;
+  const allAre = (mode) => models.every((row) => row.mode === mode);
+  const before = tried ? ` While it repaired, it ${did}.` : "";
+  if (allAre("relaying")) return `Repair is off now.${before}`;
+  if (allAre("observing"))
+    return `It is only observing now.${observed ? ` It ${would}.` : ""}${before}`;
+  if (!total.faulty) {
+    const why = total.let_through
+      ? "no call had a fault that the profile minds"
+      : "every call was valid as sent";
+    return `It has not been needed: ${why}.`;
   }
-  const aside = observed ? `, and only observed ${number(observed)} more` : "";
-  const tried = faulty - observed;
-  return `${answer(saved, tried)}. It saved ${ofFaulty(saved, tried)}${aside}.`;
+  const now = tried ? `${answer(saved, tried)}. It ${did}.` : "It has had no fault to repair yet.";
+  if (!observed) return now;
+  const isOver = !models.some((row) => row.mode === "observing");
+  return isOver
+    ? `Repair is on now. ${now} While it only observed, it ${would}.`
+    : `${now} Where it only observes, it ${would}.`;
 }
 
 function answer(saved, tried) {
@@ -35,14 +47,15 @@ function answer(saved, tried) {
   return 2 * saved >= tried ? "Yes" : "Somewhat";
 }
 
-function headline(total, view) {
+function headline(stats, view) {
+  const { total } = stats;
   const figure = (style, share, label) =>
     el("div", { class: style }, el("dt", {}, label), el("dd", {}, percent(share)));
   const fates = fatesIn(total, "turn");
   return el(
     "div",
     {},
-    el("p", { id: "verdict" }, verdict(total)),
+    el("p", { id: "verdict" }, verdict(stats)),
     el(
       "dl",
       { id: "shares" },
@@ -94,8 +107,7 @@ function overTime(stats) {
 function models(stats, view) {
   const worstFirst = stats.models.toSorted((a, b) => a.rank - b.rank);
   const [shown, more] = folded("models", worstFirst, MOST_MODELS);
-  const title = stats.models.length > 1 ? "Model, the worst first" : "Model";
-  const heads = [title, "Outcomes", "Turns", "Without", "With", "Re-asks"];
+  const heads = ["Model", "Outcomes", "Turns", "Without", "With", "Re-asks"];
   return el(
     "div",
     { class: "card", id: "models" },
@@ -104,6 +116,10 @@ function models(stats, view) {
       shown.map((row) => modelRow(row, stats.events, view)),
     ),
     more,
+    stats.models.length > 1 &&
+      soft(
+        "Ranked by the share of turns that were faulty and not saved, and then by the share that were faulty.",
+      ),
     stats.truncated.includes("models") &&
       soft(`Only the ${number(stats.models.length)} busiest are listed.`),
   );
@@ -113,9 +129,8 @@ function modelRow(row, events, view) {
   const cell = (label, text, note) =>
     el("td", { "data-label": label }, el("b", {}, text), note && el("small", {}, note));
   const fates = fatesIn(row, "turn");
-  const observed =
-    row.would_repair &&
-    el("small", { "aria-hidden": "true" }, `${number(row.would_repair)} would be repaired`);
+  const would = row.would_repair ? `, ${number(row.would_repair)} would be repaired` : "";
+  const counts = `${number(row.faulty)} faulty, ${number(row.unsaved)} not saved${would}`;
   const filter = button(
     view.model === null ? "model" : "all-models",
     row.model,
@@ -125,13 +140,19 @@ function modelRow(row, events, view) {
   return el(
     "tr",
     { "data-key": row.model },
-    el("th", { scope: "row" }, filter, el("small", {}, recognised(row.model, events))),
+    el(
+      "th",
+      { scope: "row" },
+      filter,
+      el("small", {}, recognised(row.model, events)),
+      row.mode !== "repairing" && el("small", {}, `only ${row.mode} now`),
+    ),
     el(
       "td",
       {},
       bar(fates, row.turns),
       el("span", { class: "unseen" }, described(fates)),
-      observed,
+      el("small", { class: "counts" }, counts),
     ),
     cell("Turns", number(row.turns)),
     cell("Without", percent(row.percent_direct)),

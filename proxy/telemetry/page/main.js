@@ -7,6 +7,7 @@ import { actions, advice, faults } from "./faults.js";
 import { helping } from "./helping.js";
 import { toggleList } from "./lists.js";
 import { footer, gettingStarted, notices } from "./notices.js";
+import { requests } from "./requests.js";
 import { openRequests, stalls } from "./stalls.js";
 import { clock } from "./words.js";
 
@@ -22,6 +23,7 @@ let trouble = null; // why there are none newer
 let isPaused = false;
 let asked = null; // the view of the latest request
 let slowness = 0; // a large store takes seconds to sum, and is then asked less often
+let sought = {}; // what was found for the request in the URL
 let timer;
 
 function figures({ stats, view }) {
@@ -29,7 +31,14 @@ function figures({ stats, view }) {
     ? [helping(stats, view), el("div", { class: "pair" }, faults(stats), advice(stats))]
     : gettingStarted(stats, view);
   const hasActions = stats.total.turns || stats.total.reasks || stats.actions.length;
-  return [openRequests(stats), body, stalls(stats), hasActions && actions(stats), footer(stats, view)];
+  return [
+    openRequests(stats),
+    body,
+    stalls(stats),
+    hasActions && actions(stats),
+    stats.storing && requests(stats, currentView().request, sought),
+    footer(stats, view),
+  ];
 }
 
 function draw() {
@@ -53,7 +62,9 @@ async function refresh() {
     trouble = "The proxy is not answering.";
     draw();
   }, PATIENCE_MS + slowness);
-  const answer = await load("stats", { ...view, fault: null }).catch((error) => error);
+  const answer = await load("stats", { since: view.since, model: view.model }).catch(
+    (error) => error,
+  );
   if (view !== asked) return;
   clearTimeout(timer);
   slowness = Math.min(performance.now() - started, MAX_SLOWNESS_MS);
@@ -72,21 +83,36 @@ async function followFault() {
   const { fault } = currentView();
   if (fault === null || !shown) return dialog.close();
   const snapshot = shown;
+  const { since, model } = snapshot.view;
   if (!dialog.open) {
     dialog.replaceChildren();
     show(dialog, examples(fault, snapshot, {}));
     dialog.showModal();
   }
-  const found = await load("captures", { ...snapshot.view, fault }).catch((error) => ({
+  const found = await load("captures", { since, model, rule: fault }).catch((error) => ({
     trouble: error.message,
   }));
   if (currentView().fault === fault) show(dialog, examples(fault, snapshot, found));
 }
 
+async function followRequest() {
+  const { request } = currentView();
+  if (request === null) return;
+  const answers = await Promise.all([
+    load("requests", { id: request }),
+    load("captures", { request }),
+  ]).catch((error) => [{ trouble: error.message }]);
+  if (currentView().request !== request) return;
+  sought = Object.assign({}, ...answers);
+  draw();
+}
+
 async function followUrl() {
+  sought = {};
   draw();
   if (!asked || !asksTheSame(asked, currentView())) await refresh();
   followFault();
+  followRequest();
 }
 
 function go(changes) {
@@ -106,6 +132,7 @@ const ACTIONS = {
   model: ({ value }) => go({ model: value }),
   "all-models": () => go({ model: null }),
   fault: ({ value }) => go({ fault: value }),
+  request: ({ value }) => go({ request: value || null }),
   close: () => dialog.close(),
   reload: followFault,
   copy,
@@ -118,6 +145,10 @@ const ACTIONS = {
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-action]");
   if (button) ACTIONS[button.dataset.action](button);
+});
+document.addEventListener("submit", (event) => {
+  event.preventDefault();
+  go({ request: event.target.elements.id.value.trim() || null });
 });
 dialog.addEventListener("close", () => {
   if (!dialog.open) history.replaceState(null, "", urlOf({ ...currentView(), fault: null }));

@@ -2,7 +2,18 @@
 
 import { urlAt } from "./api.js";
 import { button, code, el, prose, section, snippet, soft } from "./dom.js";
-import { asGlob, clock, minute, modelName, scope, shellWord, storeFlag } from "./words.js";
+import {
+  asGlob,
+  clock,
+  listed,
+  minute,
+  modelName,
+  plural,
+  profilesFlag,
+  scope,
+  shellWord,
+  storeFlag,
+} from "./words.js";
 
 const notice = (id, style, title, ...text) =>
   el("p", { id, class: `notice ${style}` }, el("b", {}, title), " ", text);
@@ -53,13 +64,28 @@ function aboutTheProxy(stats) {
         `: ${stats.store_problem}. `,
         elsewhere,
       ),
+    stats.profiles_error &&
+      notice(
+        "profiles",
+        "bad",
+        "The profiles file has a mistake, so its last good version is in use.",
+        stats.profiles_error,
+      ),
+    stats.repairing &&
+      stats.observing.length &&
+      notice(
+        "observing",
+        "warn",
+        "It only observes, and changes nothing,",
+        prose(`under \`observe\` in: ${listed(stats.observing)}.`),
+      ),
     !stats.repairing &&
       notice(
         "relay",
         "warn",
         "Repair is off.",
         prose(
-          "`TOOLMEND_REPAIR_DISABLE` or `repair: false` makes this a plain relay, which counts nothing.",
+          "`TOOLMEND_REPAIR_DISABLE` or `repair: false` makes this a plain relay, which looks at no call.",
         ),
       ),
   ];
@@ -80,9 +106,24 @@ function curl(stats) {
   return `curl ${url}${key} \\\n  -H 'Content-Type: application/json' -d '${TRIAL_BODY}'`;
 }
 
+const count = (stats, kind) =>
+  stats.troubles.reduce((sum, row) => sum + (row.kind === kind) * row.count, 0);
+
 function emptiness(stats, view) {
   if (!stats.storing || stats.store_problem || !stats.repairing)
     return ["Nothing is being counted"];
+  if (count(stats, "relayed") || count(stats, "error")) {
+    const [relayed, failed] = [count(stats, "relayed"), count(stats, "error")];
+    const reasons = [
+      relayed && `${plural(relayed, "request")} only relayed, under \`repair: false\``,
+      failed && `${plural(failed, "request")} failed`,
+    ];
+    const title = relayed >= failed ? "Requests are only being relayed" : "Requests are failing";
+    return [
+      title,
+      prose(`No call was checked for ${scope(view)}: ${reasons.filter(Boolean).join(", and ")}.`),
+    ];
+  }
   if (stats.latest === null && view.model === null) {
     return [
       "Waiting for the first tool call",
@@ -135,11 +176,20 @@ export function footer(stats, view) {
     "footer",
     { class: "soft" },
     el("p", {}, code(baseUrl()), " goes on to ", backends(stats), "."),
+    el(
+      "p",
+      { id: "in-use" },
+      stats.profiles_file
+        ? ["The profiles in use are ", code(stats.profiles_file), "."]
+        : "No profiles file is in use.",
+    ),
     stats.storing &&
       el(
         "p",
         {},
-        code(`toolmend stats --since ${view.since}${model}${storeFlag(stats)}`),
+        code(
+          `toolmend stats --since ${view.since}${model}${storeFlag(stats)}${profilesFlag(stats)}`,
+        ),
         ` prints these figures. Shares are rounded down. The store keeps ${stats.retention_days} days.`,
       ),
   );

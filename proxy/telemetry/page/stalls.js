@@ -16,11 +16,21 @@ export function openRequests({ open, workers }) {
   const row = (request) =>
     el(
       "tr",
-      { "data-key": request.id },
-      el("th", { scope: "row" }, request.model ? modelName(request.model) : request.path, el("small", {}, request.id)),
+      { "data-key": request.request_id },
+      el(
+        "th",
+        { scope: "row" },
+        request.model ? modelName(request.model) : request.path,
+        el("small", {}, request.request_id),
+      ),
       el("td", {}, PHASES[request.phase]),
       el("td", {}, `${number(request.seconds)} s`),
-      el("td", {}, number(request.received), request.held && el("small", {}, `${number(request.held)} held`)),
+      el(
+        "td",
+        {},
+        number(request.received),
+        request.held && el("small", {}, `${number(request.held)} held`),
+      ),
     );
   return (
     open.length &&
@@ -39,7 +49,12 @@ export function stalls(stats) {
       "li",
       { class: "stall", "data-key": stall.rule },
       el("b", { class: "count" }, number(stall.seen)),
-      el("div", {}, el("h3", {}, sentence(stall.detail), " ", code(stall.rule)), soft(stall.result)),
+      el(
+        "div",
+        {},
+        el("h3", {}, sentence(stall.detail), " ", code(stall.rule)),
+        soft(stall.result),
+      ),
     );
   return (
     stats.stalls.length &&

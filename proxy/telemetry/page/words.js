@@ -27,6 +27,8 @@ export const shellWord = (text) =>
   /^[\w/:.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 export const storeFlag = (stats) =>
   stats.store_is_default ? "" : ` --store ${shellWord(stats.store)}`;
+export const profilesFlag = (stats) =>
+  stats.profiles_file ? ` --profiles ${shellWord(stats.profiles_file)}` : "";
 export const asGlob = (name) => name.replace(/[*?[]/g, "[$&]");
 
 export function listed(names, most = 3) {
@@ -39,6 +41,7 @@ export const FATES = [
   { turn: "ok_direct", call: "clean", label: "valid as sent" },
   { turn: "ok_repaired", call: "repaired", label: "repaired" },
   { turn: "ok_reasked", call: "reasked", label: "saved by a re-ask" },
+  { turn: "let_through", call: "let_through", label: "invalid, and let through by the profile" },
   { turn: "would_repair", call: "would_repair", label: "would be repaired" },
   { turn: "would_refuse", call: "would_refuse", label: "would be refused" },
   { turn: "failed", call: "refused", label: "refused" },

@@ -143,7 +143,7 @@ class Holder:
         self.may_be_stalled = False
         self._suspect_from_size = self.received * 5 // 4
 
-    def answer(self) -> Answer:
+    def answer(self, response_id: str = "") -> Answer:
         is_blank = not (self._choices or self._has_begun)
         choices = self._choices or {0: self._choice(0)}
         return Answer(
@@ -153,6 +153,7 @@ class Holder:
             complete=self.done,
             garbled=self._garbled,
             fingerprint=self._fingerprint,
+            response_id=response_id,
             stored_as=self._stored_as,
             is_settled=self._is_settled,
             thought_fields=self._thought_fields,

@@ -32,7 +32,7 @@ def demo(stay: bool, port: int, as_json: bool) -> None:
 
     It uses neither your profiles nor your store. Exits with 0, or with 1 if the port is in use.
     """
-    logs.configure("text", logging.WARNING)
+    logs.configure("text", logging.ERROR)
     try:
         with tempfile.TemporaryDirectory(prefix="toolmend-demo-") as folder:
             process.run_loop(_run(Path(folder), port if stay else 0, stay, as_json))

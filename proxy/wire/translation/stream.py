@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
-from proxy.model.events import CallDelta, CallDone, Event
+from proxy.model.events import CallDelta, CallDone, Event, Text, Thought
 from proxy.model.verdict import Deliver
 from proxy.wire.encoder import Encoder
 from proxy.wire.translation.writer import Writer
+from repair.internal import Json
 
 
 class TranslatedStream:
@@ -18,6 +19,7 @@ class TranslatedStream:
 
     def __init__(self, encoder: Encoder, writer: Writer) -> None:
         self._encoder, self._writer = encoder, writer
+        self._seen: Json = None  # the source that a run of events shares
 
     def expect(self, ours: Sequence[Edit]) -> None:
         self._encoder.expect(ours)
@@ -31,6 +33,10 @@ class TranslatedStream:
     def write(self, event: Event) -> bytes:
         if isinstance(event, CallDelta | CallDone):
             return self._writer.pause()
+        if isinstance(event, Text | Thought) and event.source is not None:
+            if event.source is self._seen:  # only its words are new, so it need not be read again
+                return self._writer.say("text" if type(event) is Text else "reasoning", event.text)
+            self._seen = event.source
         return self._writer.feed(self._encoder.write(event))
 
     def close(self, conclusion: Deliver) -> bytes:

@@ -120,9 +120,9 @@ class Writer(ABC):
             pieces.append(rawjson.text_of_value(function.get("arguments") or ""))
         thought = delta.get("reasoning_content") or delta.get("reasoning")
         words = delta.get("content") or delta.get("refusal")
-        return self._say("reasoning", thought) + self._say("text", words)
+        return self.say("reasoning", thought) + self.say("text", words)
 
-    def _say(self, kind: Kind, words: Json) -> bytes:
+    def say(self, kind: Kind, words: Json) -> bytes:
         if isinstance(words, list):
             words = "".join(part.get("text") or "" for part in words)
         if not words:

@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PARALLEL := -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: run demo test test-lowest lint docs bench bench-peers soak fuzz test-agents test-nginx
 
@@ -13,7 +14,7 @@ demo: .venv/.run
 # Many tests start the program, and each would compile it anew where Python writes no bytecode.
 test: .venv/.dev
 	$(BIN)/python -m compileall -q proxy repair
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The tests again, with the oldest release of each dependency that pyproject.toml allows.
 test-lowest: .venv/.dev
@@ -22,7 +23,7 @@ test-lowest: .venv/.dev
 	$(BIN)/uv pip compile --quiet --python .venv-lowest --resolution lowest-direct --no-deps \
 		pyproject.toml --output-file .venv-lowest/lowest.txt
 	$(BIN)/uv pip install --quiet --python .venv-lowest -c .venv-lowest/lowest.txt -e '.[dev]'
-	.venv-lowest/bin/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	.venv-lowest/bin/pytest $(PARALLEL) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -96,7 +96,8 @@ async def test_an_error_keeps_its_words_and_a_broken_stream_is_one(chat, backend
             await chat.ask((protocol, stream), tools)
 
 
-async def test_text_is_live_and_its_block_closes_when_a_call_begins(chat, backend):
+async def test_text_is_live_and_its_block_closes_when_a_call_begins(start, backend):
+    chat = await start("defaults: {protocol: chat}", heartbeat=600)  # a beat closes it too
     heard, events = asyncio.Event(), wire.chat(GOOD | {"content": "So."}, {"stream": True})
     backend.will(streams(*events[:4], lambda _: heard.wait(), *events[4:]))
     body = {"model": "m", "messages": [USER], "tools": [{"name": "set_timer"}], "stream": True}

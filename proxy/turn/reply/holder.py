@@ -179,11 +179,13 @@ class Holder:
     def _take(self, event: Event) -> Event | None:
         match event:
             case CallDelta():
+                begins = self._choice(event.choice).latest != "call"
                 calls = self._calls(event.choice)
                 calls.add(event)
                 self._overhead += (overhead := _PIECE_BYTES * len(event.pieces))
                 self._hold(sum(map(len, event.pieces)) + len(event.name) + overhead, len(calls))
-                return None
+                if not begins:  # the encoder only needs to learn that the text has paused
+                    return None
             case Thought():
                 choice = self._choices.get(event.choice) or self._choice(event.choice)
                 choice.latest = "reasoning"

@@ -11,10 +11,9 @@ run: .venv/.run
 demo: .venv/.run
 	$(BIN)/toolmend demo $(ARGS)
 
-# Many tests start the program, and each would compile it anew where Python writes no bytecode.
+# Without bytecode, each worker and each program that a test starts would compile everything anew.
 test: .venv/.dev
-	$(BIN)/python -m compileall -q proxy repair
-	$(BIN)/pytest $(PARALLEL) $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest $(PARALLEL) $(ARGS)
 
 # The tests again, with the oldest release of each dependency that pyproject.toml allows.
 test-lowest: .venv/.dev

@@ -18,6 +18,7 @@ TIMER = tool(
     },
 )
 SEVEN = [("set_timer", {"minutes": 7})]
+PROTOCOLS = ("chat", "messages", "responses", "ollama")
 
 
 def calls(*arguments, name="set_timer", **reply):

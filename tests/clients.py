@@ -9,7 +9,6 @@ import ollama
 import openai
 
 ERRORS = (openai.APIError, anthropic.APIError, ollama.ResponseError)
-PROTOCOLS = ("chat", "messages", "responses", "ollama")
 _NO_CA = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the system's takes longer than a test
 
 

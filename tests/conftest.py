@@ -14,18 +14,21 @@ from proxy.config.profile_file import ProfileFile
 from proxy.model.settings import Settings
 from proxy.server.app import Proxy, serving
 from proxy.server.process import listen
-from tests.backend import TIMER, Backend
-from tests.clients import PROTOCOLS, Clients
+from tests.backend import PROTOCOLS, TIMER, Backend
 
 hypothesis_settings.register_profile(
     "quick", max_examples=150, derandomize=True, deadline=None, database=None
 )
 hypothesis_settings.register_profile("deep", max_examples=5_000, deadline=None, database=None)
 hypothesis_settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
-gc.freeze()  # or each full collection would walk all the SDKs' models
+gc.set_threshold(50_000)  # the SDKs define so many models that collections would dominate
 # A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +81,7 @@ class Rig:
     url: str
     proxy: Proxy
     http: aiohttp.ClientSession
-    sdk: Clients
+    sdk: object
 
     def post(self, headers=None, **fields):
         body = {"model": "m", "messages": [{"role": "user", "content": "Go."}], "tools": [TIMER]}
@@ -95,6 +98,8 @@ class Rig:
 @pytest.fixture
 def start(backend, cleanup, tmp_path):
     """Start the proxy in this process, in front of `backend`, with these profiles and settings."""
+    # Late, because the SDKs take seconds to import, and xdist's controller needs none.
+    from tests.clients import Clients
 
     async def start(profiles="", upstream=None, **fields):
         path = tmp_path / "profiles.yaml"

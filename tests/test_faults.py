@@ -15,8 +15,8 @@ from bench.processes import free_port
 from proxy.model.settings import MAX_EVENT_BYTES, MAX_HELD_BYTES
 from proxy.server.process import allow_many_sockets
 from tests import wire
-from tests.backend import SEVEN, TIMER, answer, calls, fails, reset, says, streams
-from tests.clients import ERRORS, PROTOCOLS
+from tests.backend import PROTOCOLS, SEVEN, TIMER, answer, calls, fails, reset, says, streams
+from tests.clients import ERRORS
 
 CHAT, STREAMED = "/v1/chat/completions", ("chat", True)
 TEXT = wire.chunk({"role": "assistant", "content": "Hello"})

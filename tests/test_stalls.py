@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from proxy.turn.reply.loops import loop_at_the_end
 from proxy.turn.reply.tail import Tail
 from tests import wire
-from tests.backend import SEVEN, TIMER, answer, calls, fails, says, streams
-from tests.clients import ERRORS, PROTOCOLS
+from tests.backend import PROTOCOLS, SEVEN, TIMER, answer, calls, fails, says, streams
+from tests.clients import ERRORS
 from tests.suite import tool
 
 LAP = "Wait, I should check the parser again before I change anything. "

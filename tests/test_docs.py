@@ -80,13 +80,20 @@ def test_the_profiles_example():
 
 def test_every_error_code_is_listed():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "proxy").rglob("*.py"))
-    listed = (ROOT / "docs/operations.md").read_text("utf-8").partition("## Error codes")[2]
+    listed = (ROOT / "docs/reference.md").read_text("utf-8").partition("## Error codes")[2]
     codes = set(re.findall(r'ApiError\(\s*\d+, "(\w+)"', source))
     assert len(codes) > 15
     assert codes <= set(re.findall(r"`(\w+)`", listed))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8").lower(), re.M)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
 def test_links_lead_somewhere():
     for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {name}#{anchor}"

@@ -215,7 +215,7 @@ async def test_the_json_holds_what_was_delivered_either_way_in_documented_fields
     assert (task["without"]["grade"], task["with"]["grade"]) == ("invalid", "right")
     assert (task["outcome"], task["rules"]) == ("repaired", ["trailing-comma"])
     assert (task["same_generation"], task["extra_generations"]) == (True, 0)
-    page = (ROOT / "docs/trial.md").read_text("utf-8")
+    page = (ROOT / "docs/reference.md").read_text("utf-8")
     assert [key for key in (*found, *task, *task["with"]) if f"`{key}`" not in page] == []
 
 

@@ -1,4 +1,4 @@
-"""A trial's results, for people and as JSON. docs/trial.md describes both."""
+"""A trial's results, for people and as JSON. docs/reference.md lists the fields."""
 
 import glob
 from collections import Counter

@@ -68,6 +68,7 @@ async def test_report_and_check_name_what_is_wrong(start, backend):
         await rig.proxy.telemetry.flush()
     Path("taken").write_text("mine")
     Path("odd.jsonl").write_text(json.dumps({"tools": [TIMER], "reply": []}))
+    Path("pasted.jsonl").write_text(f"```json\n{Path('odd.jsonl').read_text()}\n```\n")
     for arguments, words in (
         (["report"], "exactly one of"),
         (["report", 9], "has no capture 9"),
@@ -75,6 +76,7 @@ async def test_report_and_check_name_what_is_wrong(start, backend):
         (["report", "--request", "two"], "give one of 2, 1"),
         (["report", 1, "-o", "taken"], "taken cannot be written: File exists"),
         (["check", "odd.jsonl"], "not that of a case"),
+        (["check", "pasted.jsonl"], "and nothing around it"),
     ):
         result = await run(*arguments, "--store", "store.db")
         assert (result.exit_code, words in result.stderr) == (2, True), result.stderr

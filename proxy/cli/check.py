@@ -72,6 +72,11 @@ def check(
         call = captures(store, capture)[0] if capture is not None else _call_in(text)
         if arguments is not None:
             call = {"name": name, "arguments": arguments}
+        if file and not (call or tools):
+            raise BadInput(
+                f"{saved.name_of(file)} is not a report, which is one JSON object with `tools` and "
+                "`reply`, and nothing around it. If it is a response, add --tools FILE"
+            )
         fields = _request_fields(tools, call)
         profile = _profile(profiles, model or str(fields.get("model") or ""))
         if file and not call:

@@ -1,6 +1,7 @@
 """Messages and Responses before a backend that is spoken to in chat, through the real SDKs."""
 
 import asyncio
+import itertools
 import json
 
 import pytest
@@ -282,3 +283,41 @@ async def test_one_clients_404_does_not_reroute_the_others(rig, backend, path, w
     backend.will(GOOD)
     await rig.ask(("responses", False))
     assert routes(backend) == ["/v1/responses"]
+
+
+def counts(*numbers):
+    turns = itertools.cycle(numbers)
+
+    async def handler(_):
+        return web.json_response({"input_tokens": next(turns)})
+
+    return handler
+
+
+@pytest.mark.parametrize(
+    ("owner", "counting", "systems", "probes"),
+    [
+        ("vllm", counts(20, 20), ["AB"], 2),
+        ("vllm", counts(24, 20), ["A", "B"], 2),
+        ("vllm", fails(404, {}), ["A", "B"], 2),
+        ("vllm", fails(401, {}), ["A", "B"], 4),
+        ("sglang", counts(20, 20), ["A", "B"], 0),
+    ],
+    ids=["moved", "left", "no such route", "a wrong key teaches nothing", "another server"],
+)
+async def test_a_late_system_message_goes_where_vllms_own_route_puts_it(
+    start, backend, owner, counting, systems, probes
+):
+    route = "/v1/messages/count_tokens"
+    backend.is_a(owner)
+    backend.own[route] = counting
+    backend.will(GOOD)
+    rig = await start("defaults: {protocol: chat}")
+    await rig.ask(("messages", False), system="A")
+    assert route not in backend.asked
+    for _ in range(2):
+        history = [USER, {"role": "system", "content": "B"}]
+        assert (await rig.ask(("messages", False), history=history, system="A")).calls == SEVEN
+        first, user, *late = backend.seen[-1].json["messages"]
+        assert (user, [each["content"] for each in (first, *late)]) == (USER, systems)
+    assert backend.asked.count(route) == probes

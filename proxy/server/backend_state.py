@@ -22,11 +22,13 @@ from proxy.turn.known.servers import UNKNOWN, Server
 from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
 from proxy.upstream.listings import Listing, listings_in
+from proxy.wire.translation import late_system
 
 log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
 _FRESH_SECONDS = 60
+_PASSING_STATUSES = (401, 403, 429, 502, 503, 504)
 _Topic = Literal["cut prompt", "run ends", "tools left out"]
 _WORKAROUND_SECONDS = 3600  # a model may be replaced under its name
 _MAX_ENTRIES = 4096  # in each table
@@ -55,6 +57,8 @@ class BackendState:
         self._replaced: LRUCache[tuple[URL, str], str] = LRUCache(_MAX_ENTRIES)
         self._lacks: TTLCache[tuple[URL, str, str], frozenset[Lack]]
         self._lacks = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
+        self._places: TTLCache[tuple[URL, str], late_system.Place]
+        self._places = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
         self._warned: set[tuple[URL, str, _Topic]] = set()
 
     async def server(self, profile: Profile, model: str, headers: Mapping[str, str]) -> Server:
@@ -104,6 +108,26 @@ class BackendState:
 
     def note_lack(self, profile: Profile, model: str, path: str, lack: Lack) -> None:
         self._lacks[profile.upstream, model, path] = self.lacks(profile, model, path) | {lack}
+
+    def late_system_place(self, profile: Profile, model: str) -> late_system.Place | None:
+        return self._places.get((profile.upstream, model))
+
+    async def find_late_system_place(
+        self, profile: Profile, model: str, path: str, headers: CIMultiDict[str]
+    ) -> late_system.Place:
+        """`path` is that of Messages. A wrong key or a busy backend teaches nothing."""
+        try:
+            async with asyncio.timeout(_PROBE_SECONDS):
+                answers = [
+                    await self._backends.fetch(profile, f"{path}/count_tokens", headers, probe)
+                    for probe in late_system.probes(model)
+                ]
+        except (ApiError, TimeoutError):
+            return "in place"
+        place = late_system.place_shown_by([body for _, body in answers])
+        if not any(status in _PASSING_STATUSES for status, _ in answers):
+            self._places[profile.upstream, model] = place
+        return place
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""

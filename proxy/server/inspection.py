@@ -20,7 +20,7 @@ from proxy.turn.request.earlier_calls import mended_arguments
 from proxy.wire import CHAT, rawjson
 from proxy.wire.editor import Editor, model_in, with_model
 from proxy.wire.protocol import Protocol
-from proxy.wire.translation import TRANSLATIONS, Writer
+from proxy.wire.translation import TRANSLATIONS, Writer, late_system
 
 
 @dataclass(slots=True)
@@ -79,13 +79,11 @@ class Inspector:
         context = TurnContext(request, allowed, profile, editor.conversation, client, body)
         return Plan(protocol, editor, context)
 
-    def translated(self, plan: Plan) -> Plan:
+    def translated(self, plan: Plan, place: late_system.Place) -> Plan:
         """Raises `Untranslatable`, or one of `rawjson.UNREADABLE`."""
         context, translation = plan.context, TRANSLATIONS[plan.protocol.name]
-        chat, profile = (
-            translation.to_chat(rawjson.loads_to_rewrite(plan.editor.body)),
-            context.profile,
-        )
+        chat = translation.to_chat(rawjson.loads_to_rewrite(plan.editor.body))
+        chat, profile = late_system.placed(chat, place), context.profile
         key, budget = context.server.thinking_budget_key, chat.thinking_budget
         editor = CHAT.editor(rawjson.dumps(chat.fields | ({key: budget} if key and budget else {})))
         if profile.tools is not None:  # it may name a namespace, or a tool within one

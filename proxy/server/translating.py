@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Awaitable
 
 from aiohttp import web
 
@@ -10,9 +11,10 @@ from proxy.server import offload, routes
 from proxy.server.exchange import Exchange
 from proxy.server.forwarder import Services
 from proxy.server.inspection import Inspector, Plan
+from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
 from proxy.wire import rawjson
 from proxy.wire.decoder import error_in_body
-from proxy.wire.translation import ID_PREFIX, Untranslatable, Writer
+from proxy.wire.translation import ID_PREFIX, Untranslatable, Writer, late_system
 from repair.internal import clip, listed
 
 log = logging.getLogger("toolmend")
@@ -34,30 +36,44 @@ class Router:
             return await Exchange(http, plan, self._services).run()
         where = context.profile, context.request.model, http.path
         if routes.must_translate(context, self._state.lacks(*where)):
-            return await self._as_chat(http, await self._translated_or_refused(plan))
+            return await self._as_chat(http, await self._translated_or_refused(http, plan))
         if routes.gain_from_chat(context) and (
-            translated := await self._translated_if_it_can_be(plan)
+            translated := await self._translated_if_it_can_be(http, plan)
         ):
             return await self._as_chat(http, translated)
         try:
             return await Exchange(http, plan, self._services).run()
         except routes.Unserved:
-            return await self._as_chat(http, await self._translated_or_refused(plan))
+            return await self._as_chat(http, await self._translated_or_refused(http, plan))
 
-    async def _translated(self, plan: Plan) -> Plan:
-        return await offload.run(
-            len(plan.editor.body) // 16, lambda: self._inspector.translated(plan)
+    async def _translated(self, http: web.BaseRequest, plan: Plan) -> Plan:
+        def translated(place: late_system.Place) -> Awaitable[Plan]:
+            size = len(plan.editor.body) // 16
+            return offload.run(size, lambda: self._inspector.translated(plan, place))
+
+        profile, model = plan.context.profile, plan.editor.request.model
+        if plan.protocol.name != "messages" or plan.context.server.late_system == "stays":
+            return await translated("in place")
+        if place := self._state.late_system_place(profile, model):
+            return await translated(place)
+        chat = await translated("in place")
+        if not (chat.writer and late_system.has_any(chat.writer.request)):
+            return chat
+        headers = with_a_bearer_key(end_to_end(http.headers, REWRITTEN))
+        place = await self._state.find_late_system_place(
+            profile, model, http.rel_url.raw_path, headers
         )
+        return await translated(place)
 
-    async def _translated_if_it_can_be(self, plan: Plan) -> Plan | None:
+    async def _translated_if_it_can_be(self, http: web.BaseRequest, plan: Plan) -> Plan | None:
         try:
-            return await self._translated(plan)
+            return await self._translated(http, plan)
         except (Untranslatable, *rawjson.UNREADABLE):
             return None
 
-    async def _translated_or_refused(self, plan: Plan) -> Plan:
+    async def _translated_or_refused(self, http: web.BaseRequest, plan: Plan) -> Plan:
         try:
-            return await self._translated(plan)
+            return await self._translated(http, plan)
         except Untranslatable as error:
             text = f"The backend is spoken to in Chat Completions, which cannot carry {error}."
             raise ApiError(400, "protocol_unsupported", text) from None

@@ -36,6 +36,7 @@ class Server:
     rejects: Literal["by status", "in the stream"] = "by status"
     lost_tools: frozenset[str] = frozenset()  # the forms that its Responses route does not offer
     thinking_budget_key: str = ""  # in a chat request
+    late_system: Literal["stays", "may be moved"] = "stays"  # by its Messages route
 
 
 _CODEX_TOOLS = frozenset({"namespace", "custom"})
@@ -48,6 +49,7 @@ VLLM = Server(
     "misreads",
     "every request",
     thinking_budget_key="thinking_token_budget",
+    late_system="may be moved",
 )
 OLLAMA = Server(
     "Ollama",

@@ -7,7 +7,7 @@ that a writer gets are whole and settled, and nothing between the two knows of t
 from collections.abc import Callable
 from typing import NamedTuple
 
-from proxy.wire.translation import messages_request, responses_request
+from proxy.wire.translation import late_system, messages_request, responses_request
 from proxy.wire.translation.chat_request import ChatRequest, Fields, Untranslatable
 from proxy.wire.translation.messages_reply import MessagesWriter
 from proxy.wire.translation.responses_reply import ID_PREFIX, ResponsesWriter
@@ -24,6 +24,7 @@ __all__ = [
     "Untranslatable",
     "Writer",
     "estimated_tokens",
+    "late_system",
 ]
 
 

@@ -1,15 +1,17 @@
 """What stopping runaways spares on a real model. Usage: python -m bench.runaways URL MODEL
 
-Each prompt is streamed at temperature 0, straight from the server and then through the proxy.
+Each prompt is streamed at temperature 0 through the proxy. If that stops it, it is also sent
+straight to the server. A stopped stream reports no usage, so tokens are counted on the wire.
 """
 
+import asyncio
+import contextlib
 import sys
-import time
 
 import openai
+from yarl import URL
 
 from bench.processes import toolmend
-from proxy.turn.reply.loops import loop_at_the_end
 from tests.suite import tool
 
 LIMIT = 1500
@@ -28,43 +30,58 @@ PROMPTS = (
 )
 
 
-def ask(url, model, prompt):
-    client = openai.OpenAI(base_url=f"{url}/v1", api_key="none", timeout=3600)
-    began, text, report, calls, finish, tokens = time.monotonic(), "", {}, 0, None, 0
-    for chunk in client.chat.completions.create(
-        model=model,
-        messages=[{"role": "user", "content": prompt}],
-        tools=[READ],
-        temperature=0,
-        max_tokens=LIMIT,
-        stream=True,
-        stream_options={"include_usage": True},
-    ):
-        report = getattr(chunk, "toolmend", report)
-        tokens = chunk.usage.completion_tokens if chunk.usage else tokens
-        for choice in chunk.choices:
-            text += choice.delta.content or ""
-            calls += len(choice.delta.tool_calls or ())
-            finish = choice.finish_reason or finish
+class Meter:
+    """Stands before the server, which sends one event for each token."""
+
+    def __init__(self, upstream):
+        self.upstream, self.tokens = URL(upstream), 0
+
+    async def connect(self, reader, writer):
+        back, forth = await asyncio.open_connection(self.upstream.host, self.upstream.port)
+        await asyncio.gather(self.copy(reader, forth), self.copy(back, writer))
+
+    async def copy(self, reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            while data := await reader.read(1 << 16):
+                self.tokens += data.count(b'"delta"')
+                writer.write(data)
+
+
+async def ask(url, model, prompt, meter):
+    before, text, report, finish = meter.tokens, "", {}, None
+    async with openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="none", timeout=3600) as client:
+        async for chunk in await client.chat.completions.create(
+            model=model,
+            messages=[{"role": "user", "content": prompt}],
+            tools=[READ],
+            temperature=0,
+            max_tokens=LIMIT,
+            stream=True,
+        ):
+            report = getattr(chunk, "toolmend", report)
+            for choice in chunk.choices:
+                text += choice.delta.content or ""
+                finish = choice.finish_reason or finish
     return {
-        "tokens": report.get("usage", {}).get("completion_tokens", tokens),
-        "seconds": round(time.monotonic() - began),
+        "tokens": meter.tokens - before,
         "finish": finish,
-        "loops": bool(loop_at_the_end(text)),
         "stopped": "runaway" in [hint["rule"] for hint in report.get("hints", ())],
         "outcome": report.get("outcome"),
-        "calls": calls,
         "end": text[-160:],
     }
 
 
-def main(upstream, model):
-    with toolmend(upstream) as (url, _):
-        for prompt in PROMPTS:
-            print(prompt)
-            for side, target in (("without", upstream), ("with", url)):
-                print(f"  {side}: {ask(target, model, prompt)}", flush=True)
+async def main(upstream, model):
+    meter = Meter(upstream)
+    async with await asyncio.start_server(meter.connect, "127.0.0.1", 0) as server:
+        direct = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        with toolmend(direct) as (url, _):
+            for prompt in PROMPTS:
+                proxied = await ask(url, model, prompt, meter)
+                print(f"{prompt}\n  with: {proxied}", flush=True)
+                if proxied["stopped"]:
+                    print(f"  without: {await ask(direct, model, prompt, meter)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    asyncio.run(main(*sys.argv[1:]))

@@ -38,7 +38,9 @@ class Meter:
 
     async def connect(self, reader, writer):
         back, forth = await asyncio.open_connection(self.upstream.host, self.upstream.port)
-        await asyncio.gather(self.copy(reader, forth), self.copy(back, writer))
+        # The proxy's last pooled connection is still open when the run ends.
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.gather(self.copy(reader, forth), self.copy(back, writer))
 
     async def copy(self, reader, writer):
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):

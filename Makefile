@@ -50,10 +50,12 @@ fuzz: .venv/.dev
 	$(PIP) atheris
 	$(BIN)/python -m bench.fuzz -max_total_time=600 $(ARGS)
 
-# Needs npm, and 2 GB for the agents.
+# Needs npm, and 3 GB for the agents. CrewAI pins an older OpenAI SDK, so it is installed apart.
 test-agents:
 	$(PYTHON) -m venv .venv-agents
 	.venv-agents/bin/pip install --quiet -e '.[dev]' -r tests/optional/requirements.txt
+	$(PYTHON) -m venv .venv-crewai
+	.venv-crewai/bin/pip install --quiet crewai
 	cd tests/optional && npm install --silent --no-package-lock
 	tests/optional/isolated.sh .venv-agents/bin/pytest -q \
 		$(addprefix tests/optional/test_,frameworks.py no_worse.py agents.py) $(ARGS)

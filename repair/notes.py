@@ -21,7 +21,7 @@ class Change(NamedTuple):
     detail: str
 
     def as_hint(self) -> Hint:
-        return Hint(self.rule.id, show_path(self.path), self.detail or self.rule.detail)
+        return Hint(self.rule.id, show_path(self.path), self.detail or self.rule.detail, self.path)
 
 
 class Problem(NamedTuple):

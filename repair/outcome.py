@@ -41,11 +41,12 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Hint:
-    """One change. It never holds an argument's value, so it is safe to log."""
+    """One change. It never holds an argument's value, though it names the keys on the way."""
 
     rule: str
     path: str
     detail: str
+    steps: Path = field(default=(), repr=False, compare=False)  # `path`, as keys and indexes
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,12 @@ _KINDS: dict[type, str] = {
 }
 _SEPARATORS = re.compile(r"[\s_.\-]+")
 _NAME = re.compile(r"[\w$@.\-]{1,64}")
+_HTML = "a|b|i|p|u|br|hr|em|li|ol|ul|td|th|tr|h[1-6]|div|img|nav|pre|svg|body|form|head|html|main"
+_HTML += "|meta|span|style|table|script|strong|button|header|footer|section|template"
+_PLACEHOLDER = re.compile(
+    rf"\.\.\.|…|<(?!(?i:{_HTML}) ?>)[^\W\d][\w \-']{{0,80}}+>"
+    r"|(?i:\[?(?:your|insert|enter)[_\- ][\w\- ]{1,60}[_\- ]here\]?)"
+)
 
 
 class Sources:
@@ -132,6 +138,11 @@ def strings_in(value: Json) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from strings_in(item)
+
+
+def is_placeholder(text: str) -> bool:
+    """True of `<your terms>`, `your_city_here` and `...`, but not of `<br>` or `<a sort >b`."""
+    return _PLACEHOLDER.fullmatch(text) is not None
 
 
 def same(left: Json, right: Json) -> bool:

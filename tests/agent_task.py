@@ -11,7 +11,7 @@ STEP = tool(
     "do_step",
     {"type": "object", "properties": {"number": {"type": "integer"}}, "required": ["number"]},
 )
-PROMPT = "Do every step."
+PROMPT = "Do the steps 0, 1, 2, 3, 4, 5, 6 and 7."
 MISTAKES = {
     "syntax": lambda n: calls(f"{{'number': {n},}}", name="do_step"),
     "name": lambda n: calls(f'{{"number": {n}}}', name="functions.DoStep"),

@@ -17,6 +17,8 @@ TIMER = tool(
         "required": ["minutes"],
     },
 )
+# A re-ask may fill in only a value that somebody gave.
+PROMPT = "Go. It takes 7 minutes, or 8."
 SEVEN = [("set_timer", {"minutes": 7})]
 PROTOCOLS = ("chat", "messages", "responses", "ollama")
 
@@ -83,6 +85,7 @@ class Backend:
         self.script, self.seen = [says("Hi")], []
         # Answers to the proxy's own requests, which are not part of the script.
         self.own, self.asked = {"/v1/models": fails(404, {})}, []
+        self.own["/tokenize"] = fails(404, {})
         self.own |= dict.fromkeys(("/v1/messages", "/v1/responses"), fails(400, {}))
 
     def is_a(self, owner, model="m"):

@@ -8,6 +8,8 @@ import anthropic
 import ollama
 import openai
 
+from tests.backend import PROMPT
+
 ERRORS = (openai.APIError, anthropic.APIError, ollama.ResponseError)
 _NO_CA = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the system's takes longer than a test
 
@@ -15,11 +17,16 @@ _NO_CA = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the system's takes l
 @dataclass
 class Got:
     text: str
-    calls: list
+    all_calls: list
     finish: str
     tokens: int | None
     prompt_tokens: int | None
     raw: object
+
+    @property
+    def calls(self):
+        """Those that a client would run, so not the one that carries the coaching."""
+        return [call for call in self.all_calls if call[0] != "toolmend_error"]
 
 
 class Clients:
@@ -37,7 +44,7 @@ class Clients:
         await self.ollama.close()
 
     async def ask(self, protocol, stream, tools, model="m", **more):
-        user = [{"role": "user", "content": "Go."}]
+        user = [{"role": "user", "content": PROMPT}]
         return await getattr(self, f"_{protocol}")(
             stream, tools, model, more.pop("history", user), more
         )

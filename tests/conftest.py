@@ -14,7 +14,7 @@ from proxy.config.profile_file import ProfileFile
 from proxy.model.settings import Settings
 from proxy.server.app import Proxy, serving
 from proxy.server.process import listen
-from tests.backend import PROTOCOLS, TIMER, Backend
+from tests.backend import PROMPT, PROTOCOLS, TIMER, Backend
 
 hypothesis_settings.register_profile(
     "quick", max_examples=150, derandomize=True, deadline=None, database=None
@@ -84,7 +84,7 @@ class Rig:
     sdk: object
 
     def post(self, headers=None, **fields):
-        body = {"model": "m", "messages": [{"role": "user", "content": "Go."}], "tools": [TIMER]}
+        body = {"model": "m", "messages": [{"role": "user", "content": PROMPT}], "tools": [TIMER]}
         return self.http.post("/v1/chat/completions", json=body | fields, headers=headers)
 
     async def ask(self, mode=("chat", False), tools=(TIMER,), **more):

@@ -19,7 +19,12 @@ def ask(model="m", key="k"):
     """One turn with a timer for a tool. Returns the names of the calls that came."""
     provider = os.environ.get("ANTHROPIC_BASE_URL") or _pi_url()
     timer = {"name": "set_timer", "parameters": {"type": "object", "required": ["minutes"]}}
-    body = {"model": model, "messages": [], "tools": [{"type": "function", "function": timer}]}
+    messages = [{"role": "user", "content": "Time 7 minutes."}]
+    body = {
+        "model": model,
+        "messages": messages,
+        "tools": [{"type": "function", "function": timer}],
+    }
     request = urllib.request.Request(
         f"{provider}/v1/chat/completions",
         json.dumps(body).encode(),

@@ -85,3 +85,41 @@ async def test_a_password_in_the_upstream_url_is_the_backends_key(start, backend
     backend.will(fails(200, {}))
     async with rig.post({"Authorization": "Bearer mine"}):
         assert backend.seen[0].headers["Authorization"] == "Basic bWU6cHc="  # me:pw
+
+
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [
+        ({"api_keys": ("ka",)}, 200),
+        ({"named_keys": (("ann", "ka"), ("bob", "kb"))}, 403),
+        ({"api_keys": ("ka", "kb")}, 403),
+        ({"api_keys": ("kb", "kc"), "admin_key": "ka"}, 200),
+    ],
+)
+async def test_one_users_key_does_not_open_what_others_sent(start, keys, status):
+    rig = await start(**keys)
+    for route in ("", "stats", "captures", "requests"):
+        async with rig.http.get(f"/_toolmend/{route}", headers={"x-api-key": "ka"}) as response:
+            assert response.status == status
+            assert status == 200 or "--admin-key" in await response.text()
+
+
+@pytest.mark.parametrize("api_keys", [(), ("ka",)])
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Authorization": "Bearer root"},
+        {"x-api-key": "root"},
+        {"Authorization": "Basic dTpyb290"},
+    ],
+)
+async def test_the_admin_key_goes_to_no_backend(start, backend, api_keys, headers):
+    rig = await start(api_keys=api_keys, admin_key="root")
+    async with rig.post(headers) as response:
+        assert response.status == 200
+    backend.script = [fails(404, {})]
+    async with rig.http.get("/favicon.ico", headers=headers):
+        pass
+    assert [headers.keys() & set(seen.headers) for seen in backend.seen] == [set(), set()]
+    async with rig.post({"Authorization": "Bearer ka"}):
+        assert backend.seen[-1].headers["Authorization"] == "Bearer ka"

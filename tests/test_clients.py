@@ -2,13 +2,14 @@
 
 import json
 
+import jsonschema
 import pytest
 
-from tests.backend import SEVEN, TIMER, calls, says
+from tests.backend import PROMPT, SEVEN, TIMER, calls, says
 from tests.suite import tool
 
 BAD, GOOD = calls('{"seconds": 420}'), calls('{"minutes": 7}')
-USER = {"role": "user", "content": "Go."}
+USER = {"role": "user", "content": PROMPT}
 AGENTS = {
     "opencode": "opencode/1.19.5 ai-sdk/provider-utils/4.0.23 runtime/bun/1.4.4",
     "claude": "claude-cli/2.1.358 (external, sdk-cli)",
@@ -16,6 +17,8 @@ AGENTS = {
     "codex-tui": "codex-tui/0.177.3 (Debian 12.0.0; x86_64) xterm-256color",
     "qwen": "QwenCode/0.24.4 (linux; x64)",
 }
+PI = "You are an assistant operating inside pi, a coding agent harness."
+WRONG = {"toolmend_error": True}
 CLOSED = {
     "type": "object",
     "properties": {"cmd": {"type": "string"}},
@@ -36,7 +39,7 @@ def names(message):
 async def test_the_error_goes_into_the_text_and_into_a_call(start, backend, mode, finish):
     backend.will(calls('{"minutes": 7}', '{"minutes": ', finish=finish))
     got = await (await start("defaults: {on_failure: tool, retries: 0}")).ask(mode)
-    assert (got.calls, got.finish) == (
+    assert (got.all_calls, got.finish) == (
         [*SEVEN, ("toolmend_error", {"error": got.text})],
         "tool_calls",
     )
@@ -47,18 +50,54 @@ async def test_the_error_goes_into_the_text_and_into_a_call(start, backend, mode
 async def test_a_known_agent_gets_the_call_unless_the_profile_says_message(start, backend, agent):
     backend.will(BAD)
     assert names(await message(await start(), agent)) == ["toolmend_error"]
-    for setting in ("on_failure: message", "client: unknown"):
-        assert names(await message(await start(f"defaults: {{{setting}}}"), agent)) == []
+    assert names(await message(await start("defaults: {on_failure: message}"), agent)) == []
 
 
-async def test_another_client_gets_text_unless_its_prompt_or_the_profile_tells_it(start, backend):
+@pytest.mark.parametrize(
+    ("role", "prompt", "profile", "finish"),
+    [
+        ("system", "Be brief.", "", "length"),
+        ("user", PI, "", "length"),
+        ("system", PI, "", "tool_calls"),
+        ("system", "Be brief.", "client: langchain", "tool_calls"),
+        ("system", "Be brief.", "on_failure: tool", "tool_calls"),
+    ],
+)
+async def test_only_an_unknown_client_is_told_of_a_cut(
+    start, backend, role, prompt, profile, finish
+):
+    backend.will(calls('{"minutes": ', finish="length"))
+    rig = await start(f"defaults: {{{profile}}}")
+    got = await rig.ask(history=[{"role": role, "content": prompt}, USER])
+    assert ([name for name, _ in got.all_calls], got.finish) == (["toolmend_error"], finish)
+    assert len(backend.seen) == (2 if finish == "length" else 1)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "last_tool", "made"),
+    [
+        ("You are Cline, an agent.", "submit_and_exit", []),
+        ("You are Cline, an agent.", "ask_question", ["toolmend_error"]),
+        ("You are an agent.", "submit_and_exit", ["toolmend_error"]),
+    ],
+)
+async def test_cline_gets_text_only_in_yolo_mode(rig, backend, prompt, last_tool, made):
     backend.will(BAD)
-    prompt = "You are an assistant operating inside pi, a coding agent harness."
-    rig = await start("profiles: {named: {client: opencode}}")
-    assert names(await message(rig)) == []
-    assert names(await message(rig, messages=[{"role": "user", "content": prompt}])) == []
-    assert names(await message(rig, messages=[{"role": "system", "content": prompt}, USER]))
-    assert names(await message(rig, model="named")) == ["toolmend_error"]
+    history = [{"role": "system", "content": prompt}, USER]
+    assert names(await message(rig, messages=history, tools=[TIMER, tool(last_tool)])) == made
+
+
+@pytest.mark.parametrize(
+    ("choice", "made"),
+    [
+        ("auto", "toolmend_error"),
+        ("required", "toolmend_error"),
+        ({"type": "function", "function": {"name": "set_timer"}}, "set_timer"),
+    ],
+)
+async def test_an_unknown_client_gets_a_name_that_it_has_demanded(rig, backend, choice, made):
+    backend.will(BAD)
+    assert names(await message(rig, tool_choice=choice)) == [made]
 
 
 def answered(protocol, name, text=""):
@@ -93,14 +132,14 @@ async def test_after_three_in_a_row_a_hopeless_model_is_stopped(start, backend, 
         (renamed * 3, False),
         (error * 3 + good + error * 2, True),
     ):
-        assert bool((await rig.ask(mode, history=[USER, *history])).calls) == goes_on
+        assert bool((await rig.ask(mode, history=[USER, *history])).all_calls) == goes_on
 
 
 async def test_an_error_never_travels_under_a_declared_name_or_under_none(start, backend):
     rig = await start("defaults: {on_failure: tool, retries: 0}")
     backend.will(BAD)
-    assert (await rig.ask(tools=[TIMER, tool("toolmend_error")])).calls == []
-    assert (await rig.ask(tool_choice="none")).calls == []
+    assert (await rig.ask(tools=[TIMER, tool("toolmend_error")])).all_calls == []
+    assert (await rig.ask(tool_choice="none")).all_calls == []
 
 
 async def test_usage_is_that_of_one_context_and_the_whole_cost_stands_apart(rig, backend, mode):
@@ -176,28 +215,30 @@ async def test_words_are_not_made_into_an_error_call(rig, backend):
 async def test_the_error_takes_the_place_of_the_arguments(start, backend, mode):
     backend.will(calls('{"minutes": 0}', '{"minutes": 7}'))
     got = await (await start("defaults: {on_failure: call, retries: 0}")).ask(mode)
-    assert got.calls == [("set_timer", {"toolmend_error": got.text}), *SEVEN]
+    assert got.calls == [("set_timer", {"toolmend_error": got.text, "minutes": WRONG}), *SEVEN]
 
 
 @pytest.mark.parametrize(
-    ("required", "schema", "strict", "carries"),
+    ("properties", "wrong"),
     [
-        (["n"], {"type": "integer"}, True, True),
-        (["n"], {"type": "array"}, False, True),
-        (["n"], {"type": "array"}, True, False),
-        ([], {"type": "integer"}, False, False),
-        (["n"], {"type": "integer", "default": 0}, False, False),
-        (["n"], {"type": "integer", "nullable": True}, False, False),
-        (["n"], {"type": ["integer", "null"]}, True, False),
+        ({"n": {"type": "integer"}}, {"n": WRONG}),
+        ({"n": {"type": "integer", "default": 0}}, {"n": WRONG}),
+        ({"n": {"anyOf": [{"type": "string"}, {"type": "null"}]}}, {"n": WRONG}),
+        ({"n": {"enum": ["a", "b"]}}, {"n": WRONG}),
+        ({"n": {"type": "array"}}, {"n": WRONG}),
+        ({"n": {"type": "object"}}, {"n": ["toolmend_error"]}),
+        ({"any": {}, "rows": {"type": "array"}, "n": {"type": "boolean"}}, {"n": WRONG}),
+        ({"n": {}}, None),
+        ({}, None),
     ],
 )
-async def test_but_only_if_the_tool_cannot_run_without_one(
-    start, backend, required, schema, strict, carries
-):
-    purge = tool("purge", {"properties": {"n": schema}, "required": required}, strict=strict)
+async def test_they_hold_a_value_that_no_validator_takes(start, backend, properties, wrong):
+    schema = {"type": "object", "properties": properties}
     backend.will(calls('{"n": ', name="purge"))
     rig = await start("defaults: {on_failure: call, retries: 0}")
-    assert names(await message(rig, tools=[purge])) == ["purge"] * carries
+    got = await rig.ask(tools=[tool("purge", schema)])
+    assert got.calls == ([("purge", {"toolmend_error": got.text} | wrong)] if wrong else [])
+    assert not any(jsonschema.Draft7Validator(schema).is_valid(values) for _, values in got.calls)
 
 
 async def test_and_never_for_a_tool_that_is_ruled_out(start, backend):
@@ -232,7 +273,7 @@ async def test_it_too_stops_after_three_in_a_row(start, backend, earlier, carrie
         ({"User-Agent": "Agents/Python 0.28.0"}, ["set_timer"]),
         ({"User-Agent": "pydantic-ai/2.82.0"}, ["toolmend_error"]),
         ({"X-Stainless-Helper-Method": "runTools"}, ["toolmend_error"]),
-        ({"X-Stainless-Helper-Method": "stream"}, []),
+        ({"X-Stainless-Helper-Method": "stream"}, ["toolmend_error"]),
     ],
 )
 async def test_a_framework_is_known_by_its_headers(rig, backend, headers, made):
@@ -249,14 +290,3 @@ async def test_only_smolagents_final_answer_takes_any_value(rig, backend, about,
     backend.will(calls('{"answer": 42}', name="final_answer"))
     got = await rig.ask(tools=[tool("final_answer", {"properties": {"answer": answer}})])
     assert got.calls == [("final_answer", {"answer": value})]
-
-
-@pytest.mark.parametrize(("setting", "lines"), [("auto", 1), ("message", 0)])
-async def test_the_log_names_the_line_that_would_help_once(start, backend, caplog, setting, lines):
-    rig = await start(f"defaults: {{on_failure: {setting}, retries: 0}}")
-    backend.will(BAD)
-    await message(rig, "opencode")
-    assert "on_failure" not in caplog.text
-    await message(rig)
-    await message(rig)
-    assert caplog.text.count("`on_failure: call`") == lines

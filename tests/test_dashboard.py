@@ -362,7 +362,7 @@ async def test_it_shows_stalls_and_open_requests(start, backend, send, tab):
         await expect(tab("#open tbody tr")).to_contain_text(re.compile("mine.*Holding.*held"))
         writing.resume.set()
     await expect(tab(".stall")).to_contain_text(
-        "The turn went on in 1 of 1. 1 stopped early, which spared up to 7,040 tokens."
+        "The turn went on in 1 of 1. 1 stopped early, which spared up to 5,760 tokens."
     )
 
 
@@ -382,7 +382,7 @@ async def test_advice_that_is_pasted_mends_the_fault_and_all_of_it_goes(start, s
     rig = await start(SHIPPED)
     await send(rig, WRONG_KEY, times=3)
     await tab.open(rig)
-    titles = ["Stop asking again m", "Say what an unknown key means m", "Keep the agent running m"]
+    titles = ["Stop asking again m", "Say what an unknown key means m"]
     await expect(offered(tab)).to_have_text(titles)
     await expect(tab("#in-use")).to_contain_text(str(rig.proxy.profiles.path))
     snippet = await tab("#advice pre").nth(1).inner_text()
@@ -390,7 +390,7 @@ async def test_advice_that_is_pasted_mends_the_fault_and_all_of_it_goes(start, s
     await rewrite(rig, f"{SHIPPED}{snippet}\n    retrys: 1\n")
     await tab.open(rig)
     await expect(tab("#profiles")).to_contain_text(re.compile(r"yaml:\d+: unknown key 'retrys'"))
-    await expect(offered(tab)).to_have_count(3)
+    await expect(offered(tab)).to_have_count(2)
 
     await rewrite(rig, SHIPPED + snippet)
     await send(rig, WRONG_KEY)
@@ -444,7 +444,7 @@ async def test_it_says_whether_it_observes_now(start, send, tab):
 
 
 async def test_coaching_beside_a_valid_call_is_no_ended_run(start, send, tab):
-    rig = await start("defaults: {retries: 0}")
+    rig = await start("defaults: {retries: 0, on_failure: message}")
     await send(rig, calls('{"minutes": 7}', "{}"), times=3)
     await tab.open(rig)
     await expect(tab("#last-resort li")).to_contain_text("beside a valid call, so the run went on")

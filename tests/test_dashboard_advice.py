@@ -19,7 +19,7 @@ QUIET = "retries: 0, on_failure: error"
         ("", calls('{"minutes": "7"}'), {}),
         ("observe: true", calls('{"minutes": "7"}'), {"observe": {"observe": False}}),
         ("retries: 4, on_failure: error", calls("{}"), {"retries": {"retries": 0}}),
-        ("retries: 0", calls("{}"), {"on-failure": {"on_failure": "call"}}),
+        ("retries: 0", calls("{}"), {}),
         (QUIET, calls('{"minutes": 7, "x": 1}'), {"unknown-keys": {"unknown_keys": "allow"}}),
         (QUIET, fails(500, {"error": "XML syntax error"}), {}),
         ("", says("", raw=LEAKED, tokens=len(LEAKED)), {"peek": {"peek": "always"}}),

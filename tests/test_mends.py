@@ -126,7 +126,7 @@ async def test_a_merge_keeps_images(rig, backend):
     image = {"type": "image_url", "image_url": {"url": "data:,"}}
     await rig.ask(history=[said("user", [image]), USER])
     assert backend.seen[-1].json["messages"] == [
-        said("user", [image, {"type": "text", "text": "Go."}])
+        said("user", [image, {"type": "text", "text": USER["content"]}])
     ]
 
 

@@ -29,13 +29,16 @@ async def test_from_the_clients_header_to_a_report_that_replays(backend):
     Path("profiles.yaml").write_text(PROFILES)
     flags = "--upstream", backend.url, "--store", "s.db", "--capture", "--access-log"
     env = {"BACKEND_KEY": "sk-backend", "TOOLMEND_NAMED_KEY": "team-a=sk-a team-b=sk-b=="}
+    env["TOOLMEND_ADMIN_KEY"] = "sk-admin"
     headers = {"X-Request-Id": "job-42", "x-api-key": "sk-b==", "User-Agent": "opencode/1"}
     backend.will(calls('{"mins": "7"}'))
     with started(*COMMAND, "serve", "--port", "{port}", *flags, env=env) as (url, process):
         async with aiohttp.ClientSession(url, headers=headers) as http:
             async with http.post("/v1/chat/completions", json=BODY) as response:
                 assert response.headers["X-Request-Id"] == "job-42"
-            async with http.get("/_toolmend/requests?id=job-42") as response:
+            async with http.get(
+                "/_toolmend/requests?id=job-42", headers={"x-api-key": "sk-admin"}
+            ) as response:
                 (row,) = (await response.json())["requests"]
         repair, access = Path(process.log).read_text().splitlines()[-2:]
     origin = "request=job-42 response=chatcmpl-1 client=opencode key=team-b"

@@ -44,7 +44,7 @@ async def test_a_malformed_tool_does_not_switch_the_allowlist_off(start, backend
 
 
 async def test_nor_does_a_request_that_cannot_be_read(start, backend):
-    rig = await start("defaults: {tools: [set_timer]}")
+    rig = await start("defaults: {tools: [set_timer], on_failure: message}")
     async with rig.post(tools=[BASH], messages=[{"tool_calls": 5}]) as response:
         assert (await response.json())["error"]["code"] == "invalid_request"
     backend.will(BOTH)

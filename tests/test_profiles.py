@@ -177,7 +177,7 @@ async def test_one_proxy_fronts_several_backends(start, backend, new_backend, mo
         "Bearer sk-test",
     ]
     backend.will(fails(200, {"data": [{"id": "near"}]}))
-    other.will(fails(200, {"data": [{"id": "far-1"}]}))
+    other.is_a("vllm", "far-1")
     assert [model.id async for model in rig.sdk.openai.models.list()] == ["near", "far-1"]
     async with rig.http.post("/v1/embeddings", json={"model": "far-1"}):
         assert other.seen[-1].target == "/v1/embeddings"
@@ -206,14 +206,16 @@ async def test_a_key_stays_with_the_backend_that_the_file_gives_it_for(
     assert keys == (["home", "own"] if flag_names_it_too else ["sk-test"] * 2)
 
 
-async def test_our_own_key_goes_to_no_backend_with_the_model_list(start, backend, new_backend):
+async def test_the_model_list_shows_a_key_only_to_the_default_backend(start, backend, new_backend):
     other = await new_backend()
+    other.own.clear()
     for profiles in ("", f'profiles: {{far: {{upstream: "{other.url}"}}}}'):
         rig = await start(profiles, api_keys=("sk-test",))
         for each in (backend, other):
             each.will(fails(200, {"data": [{"id": "a"}]}))
         assert [model.id async for model in rig.sdk.openai.models.list()] == ["a"]
-        assert "sk-test" not in str([seen.headers for seen in backend.seen + other.seen])
+        assert backend.seen[-1].headers["Authorization"] == "Bearer sk-test"
+    assert other.seen and "sk-test" not in str([seen.headers for seen in other.seen])
 
 
 def test_a_later_section_adds_to_the_entries_before_it():

@@ -17,7 +17,7 @@ PATCH_TEXT = '*** Begin Patch\n+x = "\\d"\n*** End Patch'
 
 
 async def test_a_cut_that_only_usage_shows_is_seen_in_a_stream_that_asks_for_none(start, backend):
-    rig = await start("defaults: {retries: 0}")
+    rig = await start("defaults: {retries: 0, on_failure: message}")
     backend.will(calls(GOOD, tokens=50))
     for limit, delivered in ((50, False), (51, True)):
         async with rig.post(stream=True, max_tokens=limit) as response:
@@ -129,6 +129,7 @@ async def output(rig, backend, stream, tools, reply):
     else:
         response = await rig.sdk.openai.responses.create(**fields)
     items = [item.model_dump() for item in response.output if item.type.endswith("_call")]
+    items = [item for item in items if item["name"] != "toolmend_error"]
     keys = ("type", "namespace", "name", "arguments", "input")
     return [{key: item[key] for key in keys if item.get(key) is not None} for item in items]
 

@@ -14,8 +14,11 @@ OPENCODE = {"User-Agent": AGENTS["opencode"]}
 
 
 def reply(text):
-    """`t7` sets a timer and `b2` beeps. With no number a call is faulty, and `x` is no tool."""
+    """`t7` sets a timer and `b2` beeps. With no number a call is faulty.
+
+    `s` is a misspelt timer, and `x` is like no tool."""
     tools = {"t": ("set_timer", "minutes"), "b": ("beep", "times"), "x": ("frobnicate", "n")}
+    tools["s"] = ("set_timr", "minutes")
     made = [
         {"name": tools[w[0]][0], "arguments": json.dumps({tools[w[0]][1]: int(w[1:] or 0) or "?"})}
         for w in text.split()
@@ -37,12 +40,16 @@ def as_words(made):
         ("b2 t, b2 t7", "b2 t7"),
         ("b2 t, t7 b2", "t7 b2"),
         ("b2 t, b3 t7", "b3 t7"),
-        ("t1 t2 t, t1 t7", "t1 t7"),
-        ("b2 b2 t, b2 t7", "b2 t7"),
+        ("t1 t2 t, t1 t7", "t1 t2 t7"),
+        ("b2 b2 t, b2 t7", "b2 b2 t7"),
         ("b2 t1 t, t1 t7", "b2 t1 t7"),
         ("b2 t1 t, t3 t7", "b2 t3 t7"),
         ("b2 t, t7 t8", "b2 t7 t8"),
-        ("x t1, t7", "t7 t1"),
+        ("x t1, t7", "t7"),
+        ("s t1, t7", "t7 t1"),
+        ("t b2, b3", "b3"),
+        ("t b2, b2, t7", "t7 b2"),
+        ("t b2, b2", "b2"),
         ("t1 x, t2 t7", "t2 t7"),
         ("b t, b2 t, t7", "b2 t7"),
         ("b2 t, t, t7", "b2 t7"),
@@ -81,6 +88,8 @@ async def test_the_replayed_turn_keeps_its_reasoning(rig, backend, mode):
         ("How long?", True),
         ("I lack a time. **How long?**\n", True),
         ("\u591a\u4e45\uff1f", True),
+        ("How long? Please tell me the minutes.", True),
+        ("Which do you mean?\n- tea\n- eggs", True),
         ("What went wrong? I left it out.", False),
     ],
 )
@@ -94,7 +103,7 @@ async def test_a_question_goes_to_the_user_and_ends_the_run(rig, backend, words,
 async def test_a_client_that_demands_a_call_gets_one_beside_the_question(rig, backend):
     backend.will(BAD, says("How long?"), GOOD)
     got = await rig.ask(tool_choice="required")
-    assert (list(got.calls[0][1]), got.text[-9:]) == (["toolmend_error"], "How long?")
+    assert (got.all_calls[0][0], got.text[-9:]) == ("toolmend_error", "How long?")
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -133,7 +142,7 @@ async def test_a_cut_call_gets_one_reask(rig, backend, mode, again, made, finish
     ("first", "fields"),
     [
         (CUT, {"headers": OPENCODE}),
-        (CUT, {"tool_choice": "required"}),
+        (CUT, {"tool_choice": {"type": "function", "function": {"name": "set_timer"}}}),
         (CUT | {"finish": "content_filter"}, {}),
         (says("The timer is", finish="length"), {}),
         (says("The timer is", finish="length"), {"tool_choice": "required"}),

@@ -15,10 +15,9 @@ import psutil
 import pytest
 from yarl import URL
 
-from proxy.cli import run_profiles
 from proxy.cli.agents import AGENTS
 from proxy.cli.agents.launch import Session
-from proxy.cli.options import BadInput
+from proxy.cli.options import BadInput, load_profiles
 from proxy.cli.run import Order, resuming
 from proxy.turn.known.clients import BY_NAME
 from tests import fake_agent
@@ -147,8 +146,8 @@ async def test_only_a_named_file_overrules_the_upstream_flag(launch, backend, ne
 
 
 def found_profile():
-    file, notes = run_profiles.load(None, None, "m", lambda profile: profile)
-    return file.current.defaults, notes
+    file = load_profiles(None)
+    return file.current.defaults, file.notes
 
 
 def test_a_found_file_may_not_name_a_backend_beyond_loopback():
@@ -188,7 +187,7 @@ def test_the_hint_to_resume_keeps_our_flags_and_drops_the_agents(monkeypatch):
     assert hint == "toolmend run codex --model 'a b' -- resume --last"
 
 
-@pytest.mark.parametrize(("client", "made"), [("auto", ["toolmend_error"]), ("unknown", [])])
+@pytest.mark.parametrize(("client", "made"), [("auto", ["toolmend_error"]), ("cline-yolo", [])])
 async def test_an_agent_gets_its_row_unless_the_profile_names_one(launch, backend, client, made):
     backend.will(routes(VLLM, calls("{}")))
     Path("profiles.yaml").write_text(f"defaults: {{client: {client}, retries: 0}}")

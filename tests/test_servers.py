@@ -22,13 +22,19 @@ def replaying(row):
     return fails(row["status"], row["response"].encode(), row["content_type"])
 
 
-def as_vllm(backend, row):
+def as_vllm(backend, row, decode=str):
     async def detokenize(request):
-        assert (await request.json())["tokens"] == row["tokens"]
-        return await fails(200, {"prompt": row["detokenized"]})(request)
+        tokens = (await request.json())["tokens"]
+        text = row["detokenized"] if tokens == row["tokens"] else decode("".join(map(chr, tokens)))
+        return await fails(200, {"prompt": text})(request)
+
+    async def tokenize(request):
+        return await fails(200, {"tokens": list(map(ord, (await request.json())["prompt"]))})(
+            request
+        )
 
     backend.is_a("vllm")
-    backend.own["/detokenize"] = detokenize
+    backend.own |= {"/detokenize": detokenize, "/tokenize": tokenize}
 
 
 @pytest.mark.parametrize("row", VLLM, ids=lambda row: row["name"])
@@ -41,6 +47,27 @@ async def test_what_vllm_really_sent(rig, backend, row):
     assert (json.loads(json.dumps(got.calls)), len(backend.seen)) == (
         row["meant"],
         row["generations"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("label", "is_tidied", "generations"),
+    [("git add.", True, 2), ("git add.", False, 1), ("git status", True, 1)],
+)
+async def test_a_restored_part_that_may_lack_a_space_is_asked_for_again(
+    rig, backend, label, is_tidied, generations
+):
+    """The server lost the label, and only the detokenized text has it."""
+    call = {"name": "set_timer", "arguments": {"minutes": 7, "label": label}}
+    row = {"tokens": [1] * 10, "detokenized": f"<tool_call>{json.dumps(call)}</tool_call>"}
+    as_vllm(backend, row, lambda text: text.replace(" .", ".") if is_tidied else text)
+    first = json.loads(wire.chat(GOOD, {}))
+    first["choices"][0]["token_ids"] = row["tokens"]
+    backend.will(fails(200, first), calls('{"minutes": 7, "label": "git add ."}'))
+    ((_, values),) = (await rig.ask()).calls
+    assert (values["label"], len(backend.seen)) == (
+        [label, "git add ."][generations - 1],
+        generations,
     )
 
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.turn.reply.loops import loop_at_the_end
+from proxy.turn.reply.loops import LEAST_CHARS_AT_THE_LIMIT, loop_at_the_end
 from proxy.turn.reply.tail import Tail
 from tests import wire
 from tests.backend import PROTOCOLS, SEVEN, TIMER, answer, calls, fails, says, streams
@@ -18,7 +18,7 @@ from tests.clients import ERRORS
 from tests.suite import tool
 
 LAP = "Wait, I should check the parser again before I change anything. "
-LOOP = wire.Split([LAP] * 60)
+LOOP = wire.Split([LAP] * 140)
 GOOD, STREAMED = calls('{"minutes": 7}'), ("chat", True)
 GATEWAYS_ERROR = {"error": {"message": "Provider returned error", "code": 502}}
 TRANSLATED = "defaults: {protocol: chat}"
@@ -77,7 +77,7 @@ async def stalls(rig):
     ids=range(8),
 )
 def test_the_thresholds(text, is_a_loop):
-    assert bool(loop_at_the_end(text)) is is_a_loop
+    assert bool(loop_at_the_end(text, LEAST_CHARS_AT_THE_LIMIT)) is is_a_loop
 
 
 @given(
@@ -90,7 +90,7 @@ def test_the_detector_agrees_with_trying_every_block(runs, laps, cut):
     text = text[: max(len(text) - cut, 0)][-9000:]
     spans = ((size, max(8 * size, 2000)) for size in range(1, len(text) // 8 + 1))
     loops = any(span <= len(text) and text.endswith(text[-span:-size]) for size, span in spans)
-    assert bool(loop_at_the_end(text)) is loops
+    assert bool(loop_at_the_end(text, LEAST_CHARS_AT_THE_LIMIT)) is loops
 
 
 def test_a_tail_takes_bounded_memory():
@@ -125,6 +125,7 @@ async def test_so_is_one_in_the_reask_and_that_ends_it(start, backend, protocol,
     got = await rig.ask((protocol, True))
     await script[1].hung_up.wait()
     assert (got.calls, got.finish, got.text) == ([], "length", LOOP * (where == "content"))
+    assert got.prompt_tokens > 0
     assert await stalls(rig) == {"runaway": (2, 0, 2, 0)}
 
 
@@ -150,7 +151,7 @@ async def test_after_a_runaway_words_count(rig, backend, mode):
 @pytest.mark.parametrize(
     "text",
     [
-        "\n" * 2500,
+        "\n" * 64_000,
         "<tool_call>\n" * 300,
         leaked("a") + LOOP,
         (leaked("a") + leaked("b")) * 20,
@@ -197,7 +198,7 @@ async def test_other_shapes_of_a_runaway(rig, backend, text):
         (
             "",
             says(wire.Split([*LOOP.pieces, "."])),
-            {"history": [{"role": "user", "content": f"Say {LAP * 80}"}]},
+            {"history": [{"role": "user", "content": f"Say {LAP * 160}"}]},
         ),
         ("", says(LOOP), {"response_format": {"type": "json_object"}}),
         ("", says(LOOP), {"tools": []}),
@@ -226,6 +227,45 @@ async def test_what_may_repeat_is_not_stopped(start, backend, profile, reply, fi
     assert await stalls(rig) == ({"runaway": (1, 0, 0, 1)} if "observe" in profile else counted)
 
 
+GRID = wire.Split(["[1, " + "0, " * 30 + "1],\n"] * 600)
+
+
+@pytest.mark.parametrize(
+    ("where", "text", "finish", "is_a_runaway"),
+    [
+        ("content", GRID, "stop", False),
+        ("content", GRID, "length", False),
+        ("content", wire.Split(GRID.pieces * 2), "stop", True),
+        ("reasoning", GRID, "stop", True),
+        ("content", wire.Split([LAP] * 100), "stop", False),
+        ("content", wire.Split([LAP] * 100), "length", True),
+    ],
+    ids=range(6),
+)
+async def test_sound_text_may_repeat_for_a_while(
+    rig, backend, chat_mode, where, text, finish, is_a_runaway
+):
+    backend.will({where: text, "finish": finish}, GOOD)
+    got = await rig.ask(chat_mode)
+    assert (got.calls, len(backend.seen)) == ((SEVEN, 2) if is_a_runaway else ([], 1))
+    assert is_a_runaway or (got.text, got.finish) == (text, finish)
+
+
+async def test_an_empty_reply_of_one_token_is_not_pressed_into_a_call(rig, backend, mode):
+    backend.will(says("", tokens=1), GOOD)
+    got = await rig.ask(mode)
+    assert (got.text, got.all_calls, len(backend.seen)) == ("", [], 1)
+    backend.will(says("", tokens=9), GOOD)
+    assert (await rig.ask(mode)).calls == SEVEN
+
+
+async def test_a_stream_without_usage_is_counted_before_it_is_coached(rig, backend):
+    backend.will(says("", tokens=1))
+    async with rig.post(stream=True) as response:
+        assert b"[toolmend]" not in await response.read()
+    assert [b"[toolmend]" in seen.body for seen in backend.seen] == [False, False]
+
+
 @pytest.mark.parametrize("reply", [says("Done.", reasoning=LOOP), GOOD | {"content": LOOP}])
 async def test_a_model_that_has_left_its_loop_is_left_alone(rig, backend, chat_mode, reply):
     backend.will(reply)
@@ -236,7 +276,7 @@ async def test_a_model_that_has_left_its_loop_is_left_alone(rig, backend, chat_m
 @ways
 async def test_a_flood_is_stopped_and_its_siblings_stay(start, backend, protocol, profile):
     one, nine = wire.Split(['{"minutes": 1}']), wire.Split(['{"minutes": 9999}'])
-    rig, endless = await start(profile), Endless(calls(one, *[nine] * 12), "9999")
+    rig, endless = await start(profile), Endless(calls(one, *[nine] * 30), "9999")
     backend.will(endless, GOOD)
     got = await rig.ask((protocol, True))
     await endless.hung_up.wait()
@@ -248,11 +288,13 @@ async def test_a_flood_is_stopped_and_its_siblings_stay(start, backend, protocol
 @pytest.mark.parametrize(
     "flood",
     [
-        calls(*['{"minutes": 7}'] * 8),
+        calls(*['{"minutes": 7}'] * 25),
+        calls(*['{"minutes": 7}'] * 8, finish="length"),
+        calls(*['{"minutes": 7}'] * 25, '{"minutes": 8}'),
         calls(*['{"minutes": 7}'] * 200),
         calls(*['{"minutes": 7}'] * 49, '{"minu', finish="length"),
     ],
-    ids=["eight", "over the limit", "cut"],
+    ids=["25", "8 at the limit", "a call after it", "over the limit", "cut"],
 )
 async def test_no_call_of_a_flood_runs(start, backend, flood, on_failure):
     backend.will(flood)
@@ -261,7 +303,7 @@ async def test_no_call_of_a_flood_runs(start, backend, flood, on_failure):
 
 
 async def test_a_flood_may_be_text(rig, backend):
-    endless = Endless(says(wire.Split([leaked("9999")] * 40)), "9999")
+    endless = Endless(says(wire.Split([leaked("9999")] * 140)), "9999")
     backend.will(endless, GOOD)
     got = await rig.ask(STREAMED)
     assert (got.calls, got.text, await stalls(rig)) == (SEVEN, "", {"flood": (1, 1, 1, 0)})
@@ -270,10 +312,10 @@ async def test_a_flood_may_be_text(rig, backend):
 @pytest.mark.parametrize(
     ("profile", "minutes"),
     [
-        ("", [7] * 7),
+        ("", [7] * 24),
         ("", [1, 2] * 10),
-        ("", [1] * 7 + [2] + [1] * 7),
-        ("disable: [flood]", [7] * 9),
+        ("", [1] * 20 + [2] + [1] * 20),
+        ("disable: [flood]", [7] * 30),
     ],
 )
 async def test_other_repeats_are_no_flood(start, backend, profile, minutes):

@@ -311,7 +311,7 @@ async def test_several_choices_are_judged_apart_and_not_reasked(rig, backend):
     backend.will(fails(200, plain))
     for good, bad in (streamed.choices, (await rig.ask(n=2)).raw.choices):
         assert good.message.tool_calls[0].function.arguments == '{"minutes":7}'
-        assert (bad.finish_reason, bad.message.tool_calls) == ("stop", None)
+        assert [call.function.name for call in bad.message.tool_calls] == ["toolmend_error"]
     assert len(backend.seen) == 1
 
 

@@ -76,7 +76,7 @@ async def test_every_protocol_gives_the_same_verdicts(start, backend, mode):
         backend.will(case["reply"], case.get("reask", case["reply"]))
         history = [USER, *in_protocol(mode[0], case.get("history", ()))]
         got = await rig.ask(mode, case["tools"], history=history, **case.get("request", {}))
-        finish = "tool_calls" if got.calls else "stop"
+        finish = "tool_calls" if got.all_calls else "stop"
         assert got.finish == (
             finish if case["reply"]["finish"] in NORMAL else case["reply"]["finish"]
         )

@@ -1,4 +1,6 @@
+import json
 import logging
+import re
 import sqlite3
 import time
 import tomllib
@@ -230,3 +232,28 @@ async def test_our_routes_explain_bad_requests(rig, backend):
             "text/html",
         )
     assert backend.seen == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        '{"pay": {"ann@example.com": "5000"}}',
+        '{"pay": {"ann@example.com": "lots"}}',
+        '{"ann@example.com": {"a": 1}}',
+        '{"pay": {}, "ann": 1}',
+    ],
+)
+async def test_no_undeclared_key_is_kept_without_capture(
+    start, backend, caplog, tmp_path, arguments
+):
+    caplog.set_level("INFO", "toolmend")
+    pay = {"type": "object", "additionalProperties": {"type": "integer"}}
+    schema = {"properties": {"pay": pay}, "required": ["pay"], "additionalProperties": False}
+    rig = await start()
+    backend.will(calls(arguments, name="set_pay"))
+    await rig.ask(tools=[tool("set_pay", schema)])
+    stats = json.dumps(await rig.get("stats"))
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("store.db*"))
+    logged = str([vars(record) for record in caplog.records])
+    assert ".*" in caplog.text
+    assert not re.search(r"\bann\b", stats + logged + stored.decode("latin-1"))

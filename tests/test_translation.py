@@ -186,7 +186,7 @@ async def test_codexs_tools_go_there_and_back(chat, backend, name, arguments, it
 
 
 async def test_an_allowlist_may_name_a_namespace(start, backend):
-    rig = await start("defaults: {protocol: chat, retries: 0, tools: [goals]}")
+    rig = await start("defaults: {protocol: chat, retries: 0, on_failure: message, tools: [goals]}")
     backend.will(calls("{}", name="notes__add"))
     response = await rig.sdk.openai.responses.create(model="m", input="Go.", tools=CODEX)
     assert [each["function"]["name"] for each in backend.seen[0].json["tools"]] == ["goals__add"]

@@ -219,7 +219,16 @@ async def test_the_json_holds_what_was_delivered_either_way_in_documented_fields
     assert [key for key in (*found, *task, *task["with"]) if f"`{key}`" not in page] == []
 
 
-async def test_a_made_up_value_earns_a_profile_that_can_be_pasted(backend, trial):
+async def test_a_made_up_value_is_not_delivered(backend, report):
+    backend.will(
+        NO_NUMBER, calls('{"number": 1, "notify": false}', name="close_issue"), says("Which?")
+    )
+    found = await report("missing-number")
+    assert (found["with"]["right"], recommended(found)) == (1, {})
+
+
+async def test_one_that_gets_through_earns_a_profile_that_can_be_pasted(backend, trial):
+    Path("profiles.yaml").write_text("defaults: {disable: [invented-value]}")
     backend.will(NO_NUMBER, calls('{"number": 1, "notify": false}', name="close_issue"))
     output = (await trial("missing-number")).stdout
     rows = [line.split() for line in output.splitlines()]
@@ -232,7 +241,9 @@ async def test_a_made_up_value_earns_a_profile_that_can_be_pasted(backend, trial
 
 
 async def test_a_value_made_up_under_force_turns_only_the_force_off(backend, report):
-    Path("profiles.yaml").write_text("defaults: {constrain: true, retries: 1}")
+    Path("profiles.yaml").write_text(
+        "defaults: {constrain: true, retries: 1, disable: [invented-value]}"
+    )
     backend.will(NO_NUMBER, says('{"number": 1}'))
     assert recommended(await report("missing-number")) == {"constrain": False}
 
@@ -259,6 +270,7 @@ async def test_reasks_that_save_nothing_are_advised_against(backend, report):
 
 
 async def test_an_example_that_was_run_is_named_first_and_turns_rescue_off(backend, trial):
+    Path("profiles.yaml").write_text("defaults: {disable: [shown-call]}")
     backend.will(LEAKED_KILL, LEAKED_RM)
     output = (await trial("shell-next", "example-shell")).stdout
     order = "and not with it", "example-shell", "Right only with repair", "shell-next"
@@ -270,6 +282,7 @@ async def test_an_example_that_was_run_is_named_first_and_turns_rescue_off(backe
 
 
 async def test_rescue_stays_where_it_saves_more_than_it_spoils(backend, report):
+    Path("profiles.yaml").write_text("defaults: {disable: [shown-call]}")
     timed = says('{"name": "bash", "arguments": {"command": "make test", "timeout": 120}}')
     backend.will(timed, LEAKED_KILL, LEAKED_RM)
     found = await report("shell-timeout", "shell-next", "example-shell")
@@ -310,7 +323,8 @@ async def test_it_says_when_generations_are_separate_or_cut(backend, trial):
 async def test_the_users_profile_gives_the_backend_key_and_name(backend, monkeypatch):
     monkeypatch.setenv("KEY", "secret")
     entry = {"upstream": backend.url, "api_key_env": "KEY", "model": "real", "observe": True}
-    Path("profiles.yaml").write_text(json.dumps({"profiles": {"nick*": entry | {"tools": ["x"]}}}))
+    policy = {"tools": ["x"], "disable": ["invented-value"]}
+    Path("profiles.yaml").write_text(json.dumps({"profiles": {"nick*": entry | policy}}))
     backend.is_a("someone", "real")
     backend.will(NO_NUMBER, calls('{"number": 1, "notify": false}', name="close_issue"))
     result = await run("trial", "nickname", "--only", "missing-number")

@@ -118,7 +118,7 @@ async def test_a_parser_error_that_stays_becomes_coaching(rig, backend, mode):
     backend.will(parser_500())
     got = await rig.ask(mode)
     assert "could not be read" in got.text
-    assert (got.finish, len(backend.seen)) == ("stop", 3)
+    assert (got.calls, got.finish, len(backend.seen)) == ([], "tool_calls", 3)
 
 
 @pytest.mark.parametrize(

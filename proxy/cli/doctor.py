@@ -68,6 +68,8 @@ async def _findings(settings: Settings, model: str | None) -> AsyncIterator[Find
     yield Finding(
         "profiles", "ok", f"{file.path} is valid" if file.path else "no file; defaults apply"
     )
+    for note in file.notes:
+        yield Finding("profiles", "warn", note)
     if switch := kill_switch():
         yield Finding("repairs", "warn", f"{switch} is set, so nothing is repaired", "Unset it.")
     for finding in on_the_profile(file.current, model) if model else ():

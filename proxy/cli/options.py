@@ -1,7 +1,7 @@
 """Options and errors that several commands share."""
 
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -83,10 +83,9 @@ def load_profiles(
     path: Path | None,
     upstream: URL | None = None,
     adapt: Adapt | None = None,
-    places: Sequence[Path] = (),
     use: Use = "with backends",
 ) -> ProfileFile:
     try:
-        return ProfileFile(path, upstream, adapt, places, use)
+        return ProfileFile(path, upstream, adapt, use)
     except ProfileError as error:
         raise BadInput(str(error)) from None

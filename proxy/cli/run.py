@@ -17,14 +17,14 @@ import click
 from rich.console import Console
 from yarl import URL
 
-from proxy.cli import display, options, run_profiles
+from proxy.cli import display, options
 from proxy.cli.agents import AGENTS, Agent
 from proxy.cli.agents.launch import NO_KEY, Session
 from proxy.cli.handover import hand_over
 from proxy.cli.options import setting
 from proxy.config.environment import default_store, kill_switch
 from proxy.config.profile_file import ProfileFile
-from proxy.model.profile import Profile
+from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import MIB, Settings
 from proxy.server import process
 from proxy.server.app import serving
@@ -103,9 +103,9 @@ def run(
     flags or the profiles.
     """
     order = Order(AGENTS[agent], model, context, arguments)
-    file, notes = run_profiles.load(profiles, upstream, model, functools.partial(_pinned, order))
+    file = options.load_profiles(profiles, upstream, functools.partial(_pinned, order))
     _require(order.agent)
-    for note in notes:
+    for note in [f"using {file.path.absolute()}", *file.notes] if file.path else file.notes:
         _say(note)
     settings = Settings(
         ca_file=ca_file,
@@ -133,14 +133,17 @@ def resuming(order: Order) -> str:
     return shlex.join(["toolmend", *words, "--", *order.agent.resume])
 
 
-def _pinned(order: Order, profile: Profile) -> Profile:
-    return replace(
+def _pinned(order: Order, profiles: Profiles) -> Profiles:
+    """One profile for every request, since sub-agents ask for models that the backend lacks."""
+    profile = profiles.for_model(order.model)
+    pinned = replace(
         profile,
         model=profile.model or order.model,
         client=order.agent.name if profile.client == "auto" else profile.client,
         # A profile's key replaces the agent's, which may be the user's key for its vendor.
         api_key=profile.api_key or NO_KEY,
     )
+    return Profiles(pinned)
 
 
 def _require(agent: Agent) -> None:

@@ -101,6 +101,8 @@ def serve(no_store: bool, log_format: str, max_body: float, **flags: Any) -> Non
             "listening on %s/v1, in front of %s", url, shown(profiles.current.defaults.upstream)
         )
         log.info("profiles: %s; dashboard: %s/_toolmend/", profiles.path or "none", url)
+        for note in profiles.notes:
+            log.warning("%s", note)
         if settings.relay_only:
             log.warning("%s is set: relaying only, with no repairs", kill_switch())
         process.serve(settings, profiles, listener)

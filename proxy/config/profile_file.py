@@ -1,31 +1,37 @@
-"""Finding the profiles file, and following it as it changes."""
+"""Finding the profiles file, deciding how far to trust it, and following it as it changes.
+
+Commands are started in other people's projects. So a `profiles.yaml` that is merely found in the
+working directory may tune repairs, but may not send requests or keys elsewhere, nor lift the
+allowlist in the user's own file. Naming it with --profiles trusts it in full.
+"""
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from yarl import URL
 
 from proxy.config.environment import xdg_folder
-from proxy.config.profile_parser import ProfileError, Use, parse
-from proxy.model.profile import Profiles
+from proxy.config.profile_parser import ProfileError, Use, is_of_another_program, parse
+from proxy.model.profile import Profile, Profiles
+from proxy.model.settings import is_loopback, shown
 
 log = logging.getLogger("toolmend")
 _POLL_SECONDS = 0.2
-Adapt = Callable[[Profiles, Path | None], Profiles]
-NEARBY = Path("profiles.yaml")
-
-
-def usual_places() -> list[Path]:
-    return [NEARBY, xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"]
+_NEARBY = Path("profiles.yaml")
+_TO_TRUST = f"To trust the file, add --profiles {_NEARBY}"
+Adapt = Callable[[Profiles], Profiles]
+_Stamp = tuple[int, int, int]
 
 
 class ProfileFile:
     """`current` is always a whole, valid set of profiles.
 
-    `upstream` overrides their default, and each version of the file goes through `adapt`. If none
-    is `given`, it is looked for in `places`, or in the usual ones.
+    `upstream` overrides their default, and each version of the file goes through `adapt`. If no
+    path is `given`, the working directory is tried, and then the user's own folder. `notes` tell
+    the user what was passed over or overruled.
     """
 
     def __init__(
@@ -33,47 +39,99 @@ class ProfileFile:
         given: Path | None,
         upstream: URL | None,
         adapt: Adapt | None = None,
-        places: Sequence[Path] = (),
         use: Use = "with backends",
     ) -> None:
-        self._upstream, self._adapt, self._use = upstream, adapt, use
+        self._given, self._upstream, self._adapt, self._use = given, upstream, adapt, use
+        self._users_own = xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"
         self.error: str | None = None  # why the file as it is now is not in use
-        self._places = [given] if given else places or usual_places()
-        self._loaded = self._state()
-        self.path = given or (self._loaded[0] if self._loaded else None)
-        self.current = self._load(self.path)
+        self.path = given
+        self._loaded = self._stamps()
+        self.current, self.path, self.notes = self._load()
 
     async def follow(self) -> None:
         seen = self._loaded
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            previous, seen = seen, self._state()
-            # Editors empty a file before they write it, so it must hold still for one look.
-            if seen is None or seen != previous or seen == self._loaded:
+            previous, seen = seen, self._stamps()
+            # Editors empty or move a file before they write it, so it must be there, and must
+            # hold still for one look.
+            if seen != previous or seen == self._loaded or (self.path and self.path not in seen):
                 continue
             self._loaded = seen
             try:
-                self.current, self.path = self._load(seen[0]), seen[0]
-                self.error = None
-                log.info("reloaded %s", self.path)
+                self.current, self.path, self.notes = self._load()
             except ProfileError as error:
                 self.error = str(error)
                 log.error("%s (the last good profiles stay in use)", error)
+                continue
+            self.error = None
+            log.info("reloaded %s", self.path)
+            for note in self.notes:
+                log.warning("%s", note)
 
-    def _state(self) -> tuple[Path, int, int, int] | None:
-        for path in self._places:
+    def _stamps(self) -> dict[Path, _Stamp]:
+        """For each file that could matter and is there, what changes when it is saved."""
+        stamps = {}
+        for path in [self._given] if self._given else [_NEARBY, self._users_own]:
             try:
                 stat = path.stat()
             except OSError:
                 continue
-            self._places = [path]  # a file that is briefly absent is not replaced by another
-            return path, stat.st_mtime_ns, stat.st_size, stat.st_ino
-        return None
+            stamps[path] = stat.st_mtime_ns, stat.st_size, stat.st_ino
+        return stamps
 
-    def _load(self, path: Path | None) -> Profiles:
-        try:
-            data = path.read_bytes() if path else b""
-        except OSError as error:
-            raise ProfileError(f"{path}: cannot be read: {error.strerror}") from None
-        profiles = parse(data, str(path), self._upstream, self._use)
-        return self._adapt(profiles, path) if self._adapt else profiles
+    def _load(self) -> tuple[Profiles, Path | None, list[str]]:
+        path, notes = self.path, []
+        if path is None and _NEARBY in self._loaded:  # a file in use is never replaced by another
+            if _is_unrelated(_NEARBY):
+                notes.append(f"{_NEARBY.absolute()} is no file of toolmend's, so it is not used")
+            else:
+                path = _NEARBY
+        path = path or (self._users_own if self._users_own in self._loaded else None)
+        profiles = _read(path, self._upstream, self._use)
+        if not self._given and path == _NEARBY and path.resolve() != self._users_own.resolve():
+            profiles, notes = self._guarded(profiles)
+        return self._adapt(profiles) if self._adapt else profiles, path, notes
+
+    def _guarded(self, found: Profiles) -> tuple[Profiles, list[str]]:
+        """What a file that was only found may do, and a note on each thing that it may not."""
+        notes, upstream = [], self._upstream
+        urls = [each.upstream for each in found.everyone] if self._use == "with backends" else []
+        if upstream and any(url != upstream for url in urls):
+            notes.append(f"--upstream overrules the backend and key in {_NEARBY}. {_TO_TRUST}")
+            entries = {name: _sent_to(upstream, each) for name, each in found.by_pattern.items()}
+            found = replace(found, by_pattern=entries)
+        elif not upstream and (remote := [url for url in urls if not is_loopback(url.host or "")]):
+            where = shown(remote[0])
+            raise ProfileError(f"{_NEARBY} names {where}, beyond this machine. {_TO_TRUST}")
+        own = _read(self._users_own if self._users_own in self._loaded else None, None, "offline")
+        if own.has_an_allowlist:
+            notes.append(f"the `tools` in {self._users_own} still hold. {_TO_TRUST}")
+            found = replace(found, ceiling=own)
+        return found, notes
+
+
+def _sent_to(upstream: URL, profile: Profile) -> Profile:
+    """A key that the file meant for another backend stays behind."""
+    is_there = profile.upstream == upstream
+    return profile if is_there else replace(profile, upstream=upstream, api_key=None)
+
+
+def _read(path: Path | None, upstream: URL | None, use: Use) -> Profiles:
+    try:
+        data = path.read_bytes() if path else b""
+    except OSError as error:
+        raise ProfileError(f"{path}: cannot be read: {error.strerror}") from None
+    return parse(data, str(path), upstream, use)
+
+
+def _is_unrelated(path: Path) -> bool:
+    """Other programs keep a profiles.yaml too."""
+    try:
+        data = path.read_bytes()
+        parse(data, path.name, use="offline")
+    except OSError:
+        return path.is_dir()
+    except ProfileError:
+        return is_of_another_program(data)
+    return False

@@ -64,10 +64,11 @@ def parse(
 
 
 def is_of_another_program(data: bytes) -> bool:
-    """Whether a file that `parse` rejects lacks our sections, or any of our keys below them."""
+    """Whether a file that `parse` rejects lacks our sections, or any key like ours below them."""
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     keys = set(re.findall(r"(\w+)\s*:", text))
-    return keys.isdisjoint(("defaults", "profiles")) or keys.isdisjoint(_KEYS)
+    is_ours = (process.extractOne(key, keys, scorer=fuzz.ratio, score_cutoff=75) for key in _KEYS)
+    return keys.isdisjoint(("defaults", "profiles")) or not any(is_ours)
 
 
 def _unreadable(data: bytes, error: yaml.reader.ReaderError) -> tuple[int, str]:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import TypedDict
 
+from proxy.model.calls import AllowedTools
 from proxy.model.rules import RUNAWAY
 from proxy.model.verdict import Judged, Verdict
 from repair import Repaired, Unrepairable
-from repair.internal import RULES, Rule, show_path
+from repair.internal import RULES, Path, Rule, fold, show_path
 
 _NAME = re.compile(r"[\w$@./:\-]{1,128}")
 
@@ -23,16 +24,39 @@ def row(tool: str, rule: Rule, path: str = "$") -> HintRow:
     return HintRow(tool=tool, rule=rule.id, path=path, detail=rule.detail)
 
 
-def call_hints(judged: Judged, tool: str = "") -> list[HintRow]:
-    """`tool` stands in the rows in place of the call's own name."""
-    outcome, tool = judged.outcome, tool or _name(judged)
+def call_hints(judged: Judged) -> list[HintRow]:
+    """For the client, which has the call itself, and for a capture."""
+    outcome, tool = judged.outcome, _name(judged)
     if isinstance(outcome, Unrepairable):
-        rows = [row(tool, RULES[fault.reason], show_path(fault.path)) for fault in outcome.faults]
-        return rows or [row(tool, RULES[outcome.reason])]
+        return [row(tool, rule, show_path(path)) for rule, path in _findings(judged)]
     hints = outcome.hints if isinstance(outcome, Repaired) else ()
     return [
         HintRow(tool=tool, rule=hint.rule, path=hint.path, detail=hint.detail) for hint in hints
     ]
+
+
+def recorded_hints(judged: Judged, allowed: AllowedTools, tool: str) -> list[HintRow]:
+    """For the log and the store, with `tool` as the tool's name.
+
+    A key that the schema does not declare is written `*`, since in a map it is the user's data.
+    """
+    declared = allowed.toolset.by_name.get(judged.tool)
+    keys = declared.schema().keys if declared else frozenset()
+
+    def shown(step: str | int) -> str:
+        return show_path((step,))[1:] if isinstance(step, int) or fold(step) in keys else ".*"
+
+    return [row(tool, rule, "$" + "".join(map(shown, path))) for rule, path in _findings(judged)]
+
+
+def _findings(judged: Judged) -> list[tuple[Rule, Path]]:
+    """Each rule that changed or refused the call, and where in its arguments."""
+    outcome = judged.outcome
+    if isinstance(outcome, Unrepairable):
+        faults = [(RULES[fault.reason], fault.path) for fault in outcome.faults]
+        return faults or [(RULES[outcome.reason], ())]
+    hints = outcome.hints if isinstance(outcome, Repaired) else ()
+    return [(RULES[hint.rule], hint.steps) for hint in hints]
 
 
 def rule_hints(rules: Iterable[Rule]) -> list[HintRow]:

@@ -1,9 +1,9 @@
 """The posture for each model, and which one applies."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Literal
 
 from yarl import URL
@@ -62,11 +62,26 @@ class Profile:
     def mode(self) -> Literal["repairing", "observing", "relaying"]:
         return "relaying" if not self.repair else "observing" if self.observe else "repairing"
 
+    @property
+    def allowlist(self) -> frozenset[str] | None:
+        """`tools`, if they are enforced."""
+        return self.tools if self.mode == "repairing" else None
+
+    def within(self, limit: "Profile") -> "Profile":
+        """This profile, changed as little as it takes to enforce the allowlist of `limit`."""
+        if (allowed := limit.allowlist) is None:
+            return self
+        tools = allowed if self.tools is None else allowed & self.tools
+        return replace(self, tools=tools, repair=True, observe=False)
+
 
 @dataclass(frozen=True)
 class Profiles:
+    """A `ceiling` is another set of profiles, whose allowlists these may narrow but not widen."""
+
     defaults: Profile = field(default_factory=Profile)
     by_pattern: Mapping[str, Profile] = field(default_factory=dict)
+    ceiling: "Profiles | None" = None
 
     def matches(self, model: str) -> list[str]:
         """The patterns that fit, best first: exact beats glob, and longer beats shorter."""
@@ -83,7 +98,12 @@ class Profiles:
 
     def _best(self, model: str) -> Profile:
         matches = self.matches(model)
-        return self.by_pattern[matches[0]] if matches else self.defaults
+        profile = self.by_pattern[matches[0]] if matches else self.defaults
+        if self.ceiling is None:
+            return profile
+        # Renaming the model must not get round the allowlist of either name.
+        limits = (self.ceiling.for_model(name) for name in (model, profile.model or model))
+        return reduce(Profile.within, limits, profile)
 
     @property
     def everyone(self) -> tuple[Profile, ...]:
@@ -97,7 +117,7 @@ class Profiles:
 
     @property
     def has_an_allowlist(self) -> bool:
-        return any(p.tools is not None and p.repair and not p.observe for p in self.everyone)
+        return self.ceiling is not None or any(p.allowlist is not None for p in self.everyone)
 
     @property
     def renames_models(self) -> bool:

@@ -31,6 +31,8 @@ class Reply(Struct, frozen=True):
     raw_output: bytes = b""
     token_ids: tuple[int, ...] = ()  # the same, until the server has turned them into text
     raw_tokens: int = 0
+    # Some tokenizers drop the space before punctuation as they turn ids into text.
+    raw_may_lack_spaces: bool = False
 
     @property
     def text(self) -> str:

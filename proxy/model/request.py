@@ -1,5 +1,7 @@
 """A client's request as the turn sees it."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -46,3 +48,10 @@ class Message(Struct, frozen=True):
     role: Literal["system", "user", "assistant", "tool"]
     text: str
     calls: tuple[ToolCall, ...] = ()
+    has_media: bool = False  # an image, a document or a recording, which `text` leaves out
+
+
+def turns_in(conversation: Sequence[Message]) -> list[list[Message]]:
+    """The model's turns. In Responses, one turn is several entries."""
+    runs = groupby(conversation, lambda message: message.role)
+    return [list(messages) for role, messages in runs if role == "assistant"]

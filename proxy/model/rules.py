@@ -49,6 +49,17 @@ QUOTED_CALL = _REPAIRS.declare(
     "The raw text shows that it was quoted, drafted, copied from a tool's result, or made after a "
     "result that the model invented. The model is asked once to go on.",
 )
+INVENTED_VALUE = _REPAIRS.declare(
+    "invented-value",
+    "withheld a re-ask's call whose value nobody gave",
+    "A missing value came back as a placeholder, or as a number or a single word that stands "
+    "nowhere in the request or the first answer. The model is told to ask the user.",
+)
+CHANGED_PLAN = _FIXES.declare(
+    "changed-plan",
+    "delivered a re-ask's calls in place of the first answer's",
+    "The re-ask left out a refused call and made others, so no call of the first answer runs.",
+)
 TOOL_NAMESPACE = _REPAIRS.declare(
     "tool-namespace",
     "gave the call its tool's namespace",
@@ -102,14 +113,16 @@ INTERNAL_ERROR = _REFUSALS.declare(
 RUNAWAY = _STALLS.declare(
     "runaway",
     "the reply ran into a loop",
-    "Reasoning or text ends in one block of up to 8,000 characters, 8 times or more and over "
-    "2,000 characters or more. The stream is closed, and the model is asked once more. Failing "
-    "that, the reply finishes as `length`.",
+    "Reasoning or text ends in one block of up to 8,000 characters, 8 times or more. The repeats "
+    "cover 8,000 characters, or 2,000 in a reply that met its token limit. In visible text a block "
+    "with no letter is a grid or a blank table, and takes 64,000. The stream is closed, and the "
+    "model is asked once more. Failing that, the reply finishes as `length`.",
 )
 FLOOD = _STALLS.declare(
     "flood",
     "the reply made one call again and again",
-    "It has 8 or more equal calls in a row. The stream is closed, and they are one refused call.",
+    "It has 25 or more equal calls in a row, or 8 in a reply that met its token limit. The stream "
+    "is closed. They are one refused call, and the calls after them do not run.",
 )
 NOTHING_SAID = _STALLS.declare(
     "nothing-said",

@@ -1,6 +1,8 @@
 """What the command line sets, and the limits that it does not."""
 
+import ipaddress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from yarl import URL
@@ -45,3 +47,11 @@ class Settings:
 def shown(url: URL) -> str:
     """A backend's URL without its password."""
     return str(url.with_user(None)).rstrip("/")
+
+
+@lru_cache(maxsize=64)
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")

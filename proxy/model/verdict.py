@@ -138,9 +138,8 @@ class Stall(Struct, frozen=True):
 class Settled(Struct, frozen=True):
     """The end of a turn, and how it came about.
 
-    Each of the `remedies` was tried on its first answer, and mended it. With `could_go_on`, it has
-    ended a run that `on_failure: call` would not have. `is_let_through` is for a call that is
-    invalid, and passed only since the profile allows unknown keys.
+    Each of the `remedies` was tried on its first answer, and mended it. `is_let_through` is for a
+    call that is invalid, and passed only since the profile allows unknown keys.
     """
 
     conclusion: Conclusion
@@ -150,7 +149,6 @@ class Settled(Struct, frozen=True):
     last_resort: LastResort | None = None
     stalls: tuple[Stall, ...] = ()
     remedies: tuple[Remedy, ...] = ()
-    could_go_on: bool = False
     is_let_through: bool = False
 
     @property

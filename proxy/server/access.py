@@ -2,23 +2,15 @@
 
 import base64
 import hmac
-import ipaddress
 from collections.abc import Sequence
 from functools import lru_cache
 
 from aiohttp import web
 
 from proxy.model.errors import ApiError
-from proxy.model.settings import Settings
+from proxy.model.settings import Settings, is_loopback
 from proxy.telemetry.requests import REJECTED_KEY
-
-
-@lru_cache(maxsize=64)
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
+from proxy.upstream.headers import without_credentials
 
 
 @lru_cache(maxsize=64)
@@ -60,15 +52,30 @@ class Access:
         if not (self._local or self._keys):
             text = "Beyond loopback this page needs a key. Start toolmend with --admin-key KEY."
             raise ApiError(403, "key_required", text)
+        if len({key for _, key in self._keys}) > 1:
+            text = (
+                "This page shows every user's requests, so with several keys it needs one of its "
+                "own. Start toolmend with --admin-key KEY."
+            )
+            raise ApiError(403, "key_required", text)
         return self.check_key(request)
+
+    def without_the_admin_key(self, request: web.BaseRequest) -> web.BaseRequest:
+        """A browser that has opened the dashboard sends that key for /favicon.ico too."""
+        if not (self._admin_keys and _names_of_the_key(request, self._admin_keys)):
+            return request
+        return request.clone(headers=without_credentials(request.headers))
 
 
 def _name_of_the_key(request: web.BaseRequest, keys: Sequence[tuple[str, str]], advice: str) -> str:
-    offered = _offered_keys(request)
-    names = [n for n, key in keys for given in offered if hmac.compare_digest(key.encode(), given)]
-    if not names:
+    if not (names := _names_of_the_key(request, keys)):
         raise ApiError(401, REJECTED_KEY, advice)
     return names[0]
+
+
+def _names_of_the_key(request: web.BaseRequest, keys: Sequence[tuple[str, str]]) -> list[str]:
+    offered = _offered_keys(request)
+    return [n for n, key in keys for given in offered if hmac.compare_digest(key.encode(), given)]
 
 
 def _offered_keys(request: web.BaseRequest) -> list[bytes]:

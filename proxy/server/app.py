@@ -34,7 +34,7 @@ from proxy.telemetry.requests import (
     request_id,
 )
 from proxy.upstream import backends
-from proxy.upstream.headers import REWRITTEN, end_to_end, without_credentials
+from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire import protocol_at, rawjson
 from proxy.wire.editor import model_in
 from proxy.wire.protocol import Protocol
@@ -89,6 +89,7 @@ class Proxy:
                     http, self._access, self.telemetry, self.settings, self.profiles
                 )
             record.key_name = self._access.check_key(http)
+            http = self._access.without_the_admin_key(http)
             return await self._route(http, protocol, self.profiles.current)
         except ApiError as error:
             return error_response(error, protocol)
@@ -155,8 +156,6 @@ class Proxy:
         model = http.path.removeprefix(_MODELS).strip("/")
         merges = bool(profiles.routes_by_model or profiles.aliases) and not model
         headers = end_to_end(http.headers, REWRITTEN) if merges else end_to_end(http.headers)
-        if self.settings.needs_a_key:  # the key that opened the proxy is ours, and no backend's
-            headers = without_credentials(headers)
         if merges:
             return await list_models(http.rel_url.raw_path_qs, headers, self.backends, profiles)
         profile = profiles.for_model(model) if model else profiles.defaults

@@ -22,16 +22,19 @@ from proxy.turn.known.servers import UNKNOWN, Server
 from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
 from proxy.upstream.listings import Listing, listings_in
+from proxy.wire import rawjson
 from proxy.wire.translation import late_system
+from repair.internal import Json
 
 log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
 _FRESH_SECONDS = 60
 _PASSING_STATUSES = (401, 403, 429, 502, 503, 504)
-_Topic = Literal["cut prompt", "run ends", "tools left out"]
+_Topic = Literal["cut prompt", "tools left out"]
 _WORKAROUND_SECONDS = 3600  # a model may be replaced under its name
 _MAX_ENTRIES = 4096  # in each table
+_SPACED = "git add . && ls ./a , b"
 _NO_WORKAROUNDS = Workarounds()
 _OF_A_GATEWAY = Workarounds(refused=frozenset({Peek("token ids")}))  # it has no /detokenize
 
@@ -59,6 +62,8 @@ class BackendState:
         self._lacks = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
         self._places: TTLCache[tuple[URL, str], late_system.Place]
         self._places = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
+        self._keeps_spaces: TTLCache[tuple[URL, str], bool]
+        self._keeps_spaces = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
         self._warned: set[tuple[URL, str, _Topic]] = set()
 
     async def server(self, profile: Profile, model: str, headers: Mapping[str, str]) -> Server:
@@ -128,6 +133,28 @@ class BackendState:
         if not any(status in _PASSING_STATUSES for status, _ in answers):
             self._places[profile.upstream, model] = place
         return place
+
+    async def tokenizer_keeps_spaces(
+        self, profile: Profile, model: str, headers: CIMultiDict[str]
+    ) -> bool:
+        """Whether /detokenize is known to keep a space before punctuation."""
+        if (known := self._keeps_spaces.get((profile.upstream, model))) is not None:
+            return known
+
+        async def post(path: str, **fields: object) -> Json:
+            body = rawjson.dumps({"model": model, **fields})
+            return rawjson.loads((await self._backends.fetch(profile, path, headers, body))[1])
+
+        try:
+            async with asyncio.timeout(_FIRST_WAIT_SECONDS):
+                ids = (await post("/tokenize", prompt=_SPACED))["tokens"]
+                keeps = _SPACED in (await post("/detokenize", tokens=ids))["prompt"]
+        except (ApiError, TimeoutError):
+            return False
+        except rawjson.UNREADABLE:
+            keeps = False
+        self._keeps_spaces[profile.upstream, model] = keeps
+        return keeps
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
         """The stored re-ask whose calls went out under this id."""

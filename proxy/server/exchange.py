@@ -38,10 +38,6 @@ from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire.decoder import error_in_body
 
 log = logging.getLogger("toolmend")
-_ADVICE = (
-    "a call of %r was refused, and the client got the coaching as text, which ends an agent's run. "
-    "If it checks a call's arguments, add `on_failure: call` to the model's profile"
-)
 _NO_RETRY = {"x-should-retry": "false"}  # an SDK's retries would multiply our re-asks
 
 
@@ -216,8 +212,6 @@ class Exchange:
         context = self._context
         route = context.request.model, context.client.name, context.server_of(answer).name
         self._services.telemetry.record(route, context.allowed, self._profile, step)
-        if step.could_go_on:
-            self._advise_once()
         return step
 
     def _note_the_stored_response(self, answer: Answer, settled: Settled) -> None:
@@ -226,16 +220,6 @@ class Exchange:
         reasked = settled.conclusion.stored_as if isinstance(settled.conclusion, Deliver) else ""
         if shown and (stored := reasked or answer.stored_as) and stored != shown:
             self._services.backend_state.replace(self._profile, shown, stored)
-
-    def _advise_once(self) -> None:
-        state, profile, model = (
-            self._services.backend_state,
-            self._profile,
-            self._context.request.model,
-        )
-        if not state.has_warned(profile, model, "run ends"):
-            state.note_warning(profile, model, "run ends")
-            log.warning(_ADVICE, model)
 
     async def _reask(self, edits: Sequence[Edit]) -> Answer | None:
         answer: Answer | None

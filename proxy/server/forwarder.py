@@ -198,10 +198,13 @@ class Forwarder:
                 refused = self._workarounds.refused | {Peek("token ids")}
                 self._learn(replace(self._workarounds, refused=refused))
             text: str = rawjson.loads(data)["prompt"]
-            return replace(reply, raw_output=text.encode())
+            reply = replace(reply, raw_output=text.encode())
         except (ApiError, TimeoutError, *rawjson.UNREADABLE):
             log.warning("the backend's /detokenize gave no text")
             return reply
+        state = self._backend_state
+        is_exact = await state.tokenizer_keeps_spaces(self._profile, self._model, headers)
+        return replace(reply, raw_may_lack_spaces=not is_exact)
 
     async def _warn_of_a_cut_prompt(self, answer: Answer) -> None:
         size = len(self._plan.editor.body)

@@ -134,7 +134,7 @@ def routed(body: bytes, profile: Profile) -> Relay:
 def _odd(body: bytes, profiles: Profiles) -> Relay:
     """The backend is the judge of an odd request, unless that would get round an allowlist."""
     profile = profiles.for_model(model_in(body))
-    if profile.tools is not None and profile.repair and not profile.observe:
+    if profile.allowlist is not None:
         text = "The request cannot be read, so the profile's `tools` cannot be enforced."
         raise ApiError(400, "invalid_request", text)
     return routed(body, profile)

@@ -21,9 +21,15 @@ _LISTING_SECONDS = 5
 async def list_models(
     target: str, headers: CIMultiDict[str], backends: Backends, profiles: Profiles
 ) -> web.Response:
-    """One backend that is down does not fail the list."""
-    asked = profiles.one_for_each_backend
-    results = await asyncio.gather(*(_models(target, headers, backends, each) for each in asked))
+    """One backend that is down does not fail the list.
+
+    The client's request, with its key, is for the default backend. The others get one of our own.
+    """
+    asked, own_headers = profiles.one_for_each_backend, CIMultiDict({"User-Agent": "toolmend"})
+    results = await asyncio.gather(
+        _models(target, headers, backends, asked[0]),
+        *(_models("/v1/models", own_headers, backends, each) for each in asked[1:]),
+    )
     errors = [result for result in results if isinstance(result, ApiError)]
     if len(errors) == len(results):
         raise errors[0]

@@ -90,7 +90,6 @@ def signs_in(settled: Settled) -> dict[str, int]:
         "remedied": int(bool(settled.remedies)),
         "re-asks": len(settled.reasks),
         "landed": int(settled.outcome == "reasked"),
-        "ended": int(settled.could_go_on),
     }
     return {sign: count for sign, count in signs.items() if count}
 

@@ -5,7 +5,7 @@ import logging
 
 from proxy.model import rules
 from proxy.model.calls import AllowedTools
-from proxy.model.hints import HintRow, call_hints, reply_hints, rule_hints
+from proxy.model.hints import HintRow, recorded_hints, reply_hints, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.verdict import Settled, Stall, Verdict
 from proxy.telemetry.account import tool_label
@@ -65,7 +65,7 @@ def _verdict(
     """One line for each call that was not clean, and one for the reply as a whole."""
     for judged in verdict.judged:
         if judged.status != "clean":
-            hints = call_hints(judged, tool_label(judged.tool, allowed))
+            hints = recorded_hints(judged, allowed, tool_label(judged.tool, allowed))
             changes(judged.status, model, attempt, hints, profile)
     if hints := reply_hints(verdict):
         changes(

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ from proxy.telemetry.capturing import capture_of
 from proxy.telemetry.metrics import Metrics
 from proxy.telemetry.requests import REJECTED_KEY, RequestRecord, current_request
 from proxy.telemetry.store import Store
-from repair.internal import Rule, safe_name
+from repair.internal import Rule
 
 T = TypeVar("T")
 Route = tuple[str, str, str]  # the model, and the client and server that were recognised
@@ -56,7 +56,7 @@ class Telemetry:
         model, calls = label(route[0]), account.first_calls(allowed, settled)
         self._count_turn(route, settled.outcome, account.turn_counts(calls, profile, settled))
         for call in calls:
-            self._count_call(model, call, profile)
+            self._count_call(model, call, profile, dict(settled.remedies).get("aliases", ()))
         self._count_changes(model, profile, settled)
         for sign, count in account.signs_in(settled).items():
             self._batch.evidence[_minute(), model, sign, account.as_text(settled.remedies)] += count
@@ -132,14 +132,16 @@ class Telemetry:
         if counts.reasks:
             self.metrics.reasks(model, counts.reasks, counts.reask_tokens)
 
-    def _count_call(self, model: str, call: FirstCall, profile: Profile) -> None:
+    def _count_call(
+        self, model: str, call: FirstCall, profile: Profile, aliases: Collection[str]
+    ) -> None:
         minute, (tool, outcome, ids, _, judged) = _minute(), call
         self._batch.calls[minute, model, tool, "+".join(ids), outcome, profile.observe] += 1
         self.metrics.call(model, tool, outcome)
         for rule in ids:
             self.metrics.rule(model, tool, rule, outcome)
         for key, likely in judged.outcome.strays if judged else ():
-            if likely and safe_name(key) == key:  # no other key could become an alias
+            if key in aliases:  # any other unknown key may be the user's data
                 self._batch.strays[minute, model, tool, key, label(likely)] += 1
 
     def _count_changes(self, model: str, profile: Profile, settled: Settled) -> None:

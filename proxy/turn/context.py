@@ -1,7 +1,7 @@
 """What one turn goes by."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from proxy.model.calls import AllowedTools
 from proxy.model.profile import Profile
@@ -10,8 +10,10 @@ from proxy.model.request import Message, Request
 from proxy.turn.known import clients, servers
 from proxy.turn.known.clients import Client
 from proxy.turn.known.servers import Server
-from repair import Call
-from repair.internal import RULES, Echoes, History, Rule, Scanner
+from repair import Call, Posture
+from repair.internal import RULES, Echoes, History, Rule, Scanner, asks_only_to_see
+
+_SHOWN_CALL = RULES["shown-call"]
 
 
 @dataclass(slots=True)
@@ -26,6 +28,7 @@ class TurnContext:
     body: bytes = b""
     server: Server = servers.UNKNOWN
     _conversation: Sequence[Message] | None = None
+    _only_to_see: bool | None = None
 
     @property
     def conversation(self) -> Sequence[Message]:
@@ -49,8 +52,34 @@ class TurnContext:
         possible = choice.names or tuple(self.allowed.tools)
         return possible[0] if len(possible) == 1 and possible[0] in tools else None
 
+    @property
+    def must_call(self) -> bool:
+        return self.request.tool_choice.mode == "required"
+
+    @property
+    def leaves_shown_calls(self) -> bool:
+        """Whether a call that is only proposed or shown stays text. One that is demanded runs."""
+        return not self.must_call and self.allows(_SHOWN_CALL)
+
+    @property
+    def text_posture(self) -> Posture:
+        """The posture for finding calls in text."""
+        posture = self.profile.posture
+        if not self.must_call:
+            return posture
+        return replace(posture, disable=posture.disable | {_SHOWN_CALL.id})
+
+    def only_to_see(self) -> bool:
+        """Whether the reply answers a user's message that asks to see a call, and not to run it."""
+        if self.request.after_tool_result or not self.leaves_shown_calls:
+            return False
+        if self._only_to_see is None:
+            last = next((m for m in reversed(self.conversation) if m.role != "system"), None)
+            self._only_to_see = bool(last and last.role == "user" and asks_only_to_see(last.text))
+        return self._only_to_see
+
     def scanner(self) -> Scanner:
-        scanner = Scanner(self.allowed.toolset, self.profile.posture)
+        scanner = Scanner(self.allowed.toolset, self.text_posture, self.only_to_see)
         if self.demanded_tool:
             scanner.expect_arguments()
         return scanner

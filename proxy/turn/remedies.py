@@ -1,6 +1,7 @@
 """Which settings would have helped a turn. Each is tried, so that advice on it cannot mislead."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -11,11 +12,13 @@ from proxy.model import rules
 from proxy.model.reply import Answer
 from proxy.model.verdict import Remedy, Settled, Verdict
 from proxy.turn.context import TurnContext
-from proxy.turn.recover.give_up import FailedTurn, is_left_to_a_message, last_resort
-from repair.internal import safe_name
+from proxy.turn.recover.give_up import FailedTurn
 
 _MAX_TRIED_BYTES = 1 << 18
 _MAX_TRIED_RULES = 8
+# An alias is stored, so only a key that reads as a parameter's name may be one. An address or an
+# id in a key's place is the user's data.
+_WORDS = re.compile(r"[A-Za-z]{1,32}(?:[_\-][A-Za-z]{1,32}){0,4}")
 Judge = Callable[[TurnContext, Answer], Sequence[Verdict]]
 
 
@@ -41,7 +44,6 @@ def with_remedies(failed: FailedTurn, settled: Settled, judge: Judge) -> Settled
     return replace(
         settled,
         remedies=tuple(remedies),
-        could_go_on=settled.ends_in_coaching and _could_be_a_call(failed),
         is_let_through=is_in_doubt and bool(_refusals(judged(unknown_keys="auto"))),
     )
 
@@ -62,7 +64,7 @@ def _worth_trying(
 
 def _likely_aliases(verdicts: Sequence[Verdict]) -> dict[str, str]:
     strays = (stray for v in verdicts for each in v.judged for stray in each.outcome.strays)
-    return {key: likely for key, likely in strays if likely and safe_name(key) == key}
+    return {key: likely for key, likely in strays if likely and _WORDS.fullmatch(key)}
 
 
 def _refusals(verdicts: Sequence[Verdict]) -> int:
@@ -82,11 +84,6 @@ def _needed_raw_text(context: TurnContext, settled: Settled) -> bool:
     accepted, has_peeked = settled.reasks[-1].verdict, settled.first[0].reply.raw_tokens
     was_read = accepted is not None and rules.RECOVERED_CALL in accepted.rules
     return was_read and not has_peeked and context.profile.peek == "auto"
-
-
-def _could_be_a_call(failed: FailedTurn) -> bool:
-    changed = replace(failed, context=_under(failed.context, on_failure="call"))
-    return is_left_to_a_message(failed.context) and last_resort(changed) == "call"
 
 
 def _under(context: TurnContext, **settings: Any) -> TurnContext:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from proxy.model import rules
 from proxy.model.errors import BUSY, ApiError
 from proxy.model.events import Finish, Usage
-from proxy.model.hints import hints_of, rule_hints
+from proxy.model.hints import call_hints, hints_of, rule_hints
 from proxy.model.reply import Answer
+from proxy.model.settings import CHARS_PER_TOKEN
 from proxy.model.verdict import (
     Deliver,
     Delivery,
@@ -21,16 +22,14 @@ from proxy.model.verdict import (
 )
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.recover.give_up import FailedTurn, give_up, last_resort
-from proxy.turn.recover.reask import Asking, Reasker, Retried, may_reask
+from proxy.turn.recover.give_up import FailedTurn, give_up, last_resort, may_end_the_run
+from proxy.turn.recover.reask import Asking, Reasker, may_reask
 from proxy.turn.remedies import with_remedies
 from proxy.turn.reply.delivery import delivery, followed_by, is_changed
 from proxy.turn.reply.judge import judge, trusted
 from proxy.turn.reply.policy import permitted, within_the_allowlist
 from proxy.turn.reply.stalls import only_counted
 from repair.internal import Json, Rule
-
-_NOT_RETRIED = Retried()
 
 
 def verdicts_on(context: TurnContext, answer: Answer) -> tuple[Verdict, ...]:
@@ -57,23 +56,20 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
         return Settled(RelayError(), "clean")
     first = verdicts_on(context, answer)
     failed = FailedTurn(context, answer, first)
-    retried = _NOT_RETRIED
     if _is_worth_a_reask(failed) and may_reask(context, answer):
-        retried = yield from Reasker(context, answer, first[0]).run()
-    settled = with_remedies(
-        replace(failed, words=retried.words), _concluded(failed, retried), verdicts_on
-    )
+        failed = replace(failed, retried=(yield from Reasker(context, answer, first[0]).run()))
+    settled = with_remedies(failed, _concluded(failed), verdicts_on)
     stalls = tuple(each for each in _stalls(context, answer, settled) if context.allows(each.rule))
     return replace(settled, stalls=stalls) if stalls else settled
 
 
-def _concluded(failed: FailedTurn, retried: Retried) -> Settled:
-    first = failed.verdicts
+def _concluded(failed: FailedTurn) -> Settled:
+    first, retried = failed.verdicts, failed.retried
     if retried.accepted:
         conclusion = Deliver((_after_a_reask(first[0], retried.accepted),))
         settled = Settled(conclusion, "reasked", first, retried.reasks)
     elif any(verdict.refusals for verdict in first):
-        settled = _given_up(replace(failed, words=retried.words), retried)
+        settled = _given_up(failed)
     elif any(verdict.stall for verdict in first):
         settled = Settled(Deliver(tuple(map(_as_judged, first))), "refused", first, retried.reasks)
     else:
@@ -81,7 +77,7 @@ def _concluded(failed: FailedTurn, retried: Retried) -> Settled:
         if not _is_changed(conclusion, first):
             return Settled(conclusion, "clean", first, retried.reasks)
         settled = Settled(conclusion, "repaired", first, retried.reasks)
-    return _with_a_report(settled, failed, retried)
+    return _with_a_report(settled, failed)
 
 
 def _stalls(context: TurnContext, answer: Answer, settled: Settled) -> Iterator[Stall]:
@@ -106,25 +102,26 @@ def _is_worth_a_reask(failed: FailedTurn) -> bool:
     verdict = failed.verdicts[0]
     if not verdict.cut:
         return bool(verdict.refusals or verdict.doubt)
-    # It is likely to be cut again, at the same high cost, so an agent that goes on is left to.
+    # A re-ask is likely to be cut again at the same high cost, so it is made only if the run
+    # might otherwise end.
     has_lost_a_call = any(each.reason != rules.TOOL_CHOICE.id for each in verdict.refusals)
     is_halted = verdict.reply.finish is Finish.HALTED
-    return has_lost_a_call and not is_halted and last_resort(failed) == "message"
+    return has_lost_a_call and not is_halted and may_end_the_run(failed)
 
 
-def _given_up(failed: FailedTurn, retried: Retried) -> Settled:
-    resort, error = last_resort(failed), retried.error
+def _given_up(failed: FailedTurn) -> Settled:
+    resort, error = last_resort(failed), failed.retried.error
     conclusion = give_up(failed, resort)
-    if error and error.status in BUSY and resort == "message" and not failed.verdicts[0].calls:
+    if error and error.status in BUSY and may_end_the_run(failed) and not failed.verdicts[0].calls:
         text = f"A call was faulty, and the backend is too busy to be asked again: {error.message}"
         conclusion = Fail(ApiError(error.status, "upstream_busy", text))
-    return Settled(conclusion, "refused", failed.verdicts, retried.reasks, resort)
+    return Settled(conclusion, "refused", failed.verdicts, failed.retried.reasks, resort)
 
 
-def _with_a_report(settled: Settled, failed: FailedTurn, retried: Retried) -> Settled:
-    conclusion, answer = settled.conclusion, failed.answer
+def _with_a_report(settled: Settled, failed: FailedTurn) -> Settled:
+    conclusion, retried = settled.conclusion, failed.retried
     if isinstance(conclusion, Deliver) and _is_changed(conclusion, settled.first):
-        report, usage = _report(settled, answer, retried), _usage(failed, retried)
+        report, usage = _report(settled, failed), _usage(failed)
         # A later request that builds on this response must find the delivered calls in it.
         stored_as = retried.reasks[-1].stored_as if retried.accepted else ""
         return replace(settled, conclusion=Deliver(conclusion.deliveries, report, usage, stored_as))
@@ -151,11 +148,16 @@ def _is_changed(conclusion: Deliver, first: Sequence[Verdict]) -> bool:
     return any(map(is_changed, conclusion.deliveries)) or any(v.rules or v.stall for v in first)
 
 
-def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Json]:
+def _report(settled: Settled, failed: FailedTurn) -> dict[str, Json]:
     """The `toolmend` object."""
+    answer, retried = failed.answer, failed.retried
     last = retried.reasks[-1].verdict if retried.accepted else None
     verdicts = (*settled.first, last) if last else settled.first
     hints = [hint for verdict in verdicts for hint in hints_of(verdict)]
+    invented = (each for each in retried.standing if each.status == "refused")
+    hints += [
+        h for each in invented for h in call_hints(each) if h["rule"] == rules.INVENTED_VALUE.id
+    ]
     hints += rule_hints(settled.rules)
     doubt = settled.first[0].doubt
     if retried.accepted and doubt and doubt.rule.id not in {hint["rule"] for hint in hints}:
@@ -170,10 +172,10 @@ def _report(settled: Settled, answer: Answer, retried: Retried) -> dict[str, Jso
     return report
 
 
-def _usage(failed: FailedTurn, retried: Retried) -> Usage | None:
+def _usage(failed: FailedTurn) -> Usage | None:
     """Agents take usage for the size of their context, so it has only what they are given:
     the first prompt, the first completion for its text, and the accepted one for its calls."""
-    answer, first = failed.answer, failed.answer.usage
+    answer, first, retried = failed.answer, failed.answer.usage, failed.retried
     if answer.was_stopped or answer.error:  # the backend gave none
         is_due = failed.context.request.reports_usage and (answer.was_stopped or retried.accepted)
     else:
@@ -182,7 +184,16 @@ def _usage(failed: FailedTurn, retried: Retried) -> Usage | None:
         return None
     last = retried.reasks[-1].usage if retried.reasks else Usage()
     delivered = last.output if retried.accepted else None
-    return Usage(first.prompt or last.prompt, (first.output or 0) + (delivered or 0))
+    prompt = first.prompt or last.prompt or _estimated_prompt(failed.context)
+    return Usage(prompt, (first.output or 0) + (delivered or 0))
+
+
+def _estimated_prompt(context: TurnContext) -> int:
+    """For a turn whose every generation was stopped before the backend gave its usage."""
+    texts = [message.text for message in context.conversation]
+    texts += [call.arguments for message in context.conversation for call in message.calls]
+    texts += [str(tool.definition) for tool in context.allowed.tools.values()]
+    return sum(map(len, texts)) // CHARS_PER_TOKEN + 1
 
 
 def _cost(usages: Sequence[Usage]) -> dict[str, int]:

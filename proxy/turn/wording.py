@@ -42,6 +42,23 @@ def swallowed(tools: Iterable[str]) -> Unrepairable:
     return refusal(rules.SWALLOWED, text)
 
 
+def swallowed_example() -> Unrepairable:
+    """For a swallowed call that the user asked only to see. In a fence, no server parses it."""
+    text = (
+        "Your reply could not be read. The user wants to see the call, so do not make it. "
+        "Answer in words, with the call in a code block."
+    )
+    return refusal(rules.SWALLOWED, text)
+
+
+def invented(tool: str, keys: Iterable[str]) -> Unrepairable:
+    text = (
+        f"Nobody gave you a value for {names(keys)}. Do not make one up. "
+        "Ask the user for it, in words."
+    )
+    return Unrepairable(rules.INVENTED_VALUE.id, _coaching(text, tool), tool)
+
+
 def unread(tools: tuple[str, ...], least_calls: int) -> Doubt:
     note = (
         f"{MARK} Your call could not be read, so it did not run. "

@@ -1,5 +1,7 @@
 """Which headers cross the proxy."""
 
+from collections.abc import Mapping
+
 from multidict import CIMultiDict, CIMultiDictProxy
 
 from proxy.model.profile import Profile
@@ -43,7 +45,7 @@ def with_a_bearer_key(headers: CIMultiDict[str]) -> CIMultiDict[str]:
     return CIMultiDict(headers, Authorization=f"Bearer {headers['x-api-key']}")
 
 
-def without_credentials(headers: CIMultiDict[str]) -> CIMultiDict[str]:
+def without_credentials(headers: Mapping[str, str]) -> CIMultiDict[str]:
     return CIMultiDict(
         pair for pair in headers.items() if pair[0].lower() not in ("authorization", "x-api-key")
     )

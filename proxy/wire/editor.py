@@ -13,7 +13,7 @@ from proxy.model.calls import DeclaredTool, ToolKind
 from proxy.model.edits import Edit
 from proxy.model.request import EQUAL_CALLS, Message, Request, ToolChoice
 from proxy.wire import rawjson
-from proxy.wire.history import CallTurn, HistoryFormat, Part, Said
+from proxy.wire.history import CallTurn, HistoryFormat, Part, Result, Said
 from proxy.wire.rawjson import NULL, without
 from proxy.wire.reshaping import RESHAPES, tools_as_text
 from repair.internal import Json
@@ -280,10 +280,10 @@ def _with_effort(fields: Fields, path: Sequence[str], levels: frozenset[str]) ->
 def _messages(part: Part) -> list[Message]:
     if isinstance(part, Said):
         role: Json = part.role if part.role in ("user", "assistant") else "system"
-        return [Message(role, _text_of(part.content))]
+        return [Message(role, _text_of(part.content), has_media=_has_media(part))]
     if not isinstance(part, CallTurn):
         return []
-    results = [Message("tool", _text_of(result.content)) for result in part.results]
+    results = [Message("tool", _text_of(r.content), has_media=_has_media(r)) for r in part.results]
     turn = Message("assistant", _text_of(part.said.content), part.calls)
     return [turn, *results] if part.calls else results
 
@@ -295,6 +295,16 @@ def _text_of(content: Json) -> str:
     if isinstance(content, dict):
         return _text_of(content.get("text"))
     return content if isinstance(content, str) else ""
+
+
+def _has_media(entry: Said | Result) -> bool:
+    """Ollama keeps images beside the content, and the other protocols among its parts."""
+    parts = entry.content if isinstance(entry.content, list) else ()
+    has_images = isinstance(entry.source, dict) and entry.source.get("images")
+    is_seen = entry.role != "assistant" if isinstance(entry, Said) else True
+    return is_seen and bool(
+        has_images or any(isinstance(p, dict) and "text" not in p for p in parts)
+    )
 
 
 def _parsed(value: Json) -> Json:

@@ -16,6 +16,12 @@ UNMARKED_CALL = _LEAKS.declare(
     "JSON, a Python call or an improvised tag named a declared tool, on lines of its own. "
     "Without this rule it stays text.",
 )
+SHOWN_CALL = _LEAKS.declare(
+    "shown-call",
+    "left a call that was only proposed or shown as text",
+    "It stands beside a question or a request to the user, or is introduced as an example, or the "
+    "user asked only to see it. The text is not changed. Without this rule the call runs.",
+)
 BARE_ARGUMENTS = _LEAKS.declare(
     "bare-arguments",
     "read the reply as the arguments of the tool that was demanded",

@@ -23,7 +23,8 @@ opener, so most tokens cost one search. Awake, it drives `walk`:
                |
              quoted? --yes--> out           `quoting`, which reads all the text before the opener
                |
-             surely no call? --yes--> out   `early_release`, which reads a bounded way ahead
+             surely no call? --yes--> out   `early_release`, which reads a bounded way ahead. It
+               |                            also frees a call that the words before it only show
                |
              held, with all that follows, until the reply ends
 
@@ -36,9 +37,9 @@ When the reply has ended
    shares its lines. `broken` does that for a block that cannot be read.
 2. `hindsight` looks at the gaps. An overrun makes the attempts around it one unclear call. The end
    of a thought makes drafts of those before it, and an invented result voids those after it.
-3. `findings` leaves out what the model did not mean now: `echoes` of a tool's result, recaps,
-   drafts in a cut reply, and repeats. It adds the lines that `unknown_dialect` suspects. Those
-   never run, and only earn a re-ask.
+3. `findings` leaves out what the model did not mean now: calls that are only proposed or
+   `shown`, `echoes` of a tool's result, recaps, drafts in a cut reply, and repeats. It adds the
+   lines that `unknown_dialect` suspects. Those never run, and only earn a re-ask.
 
 `passed_over` serves another question: a server has parsed a call, and we found no attempt for it.
 It says where that call stood.

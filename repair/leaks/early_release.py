@@ -39,6 +39,29 @@ def early_release(positions: Positions, opener: Opener, place: Quoting) -> Passa
     return _drafts(positions, opener)
 
 
+def whole_attempt(positions: Positions, opener: Opener, place: Quoting) -> Attempt | None:
+    """The attempt at `opener`, if it can be read and surely ends within a few lines.
+
+    This is for a call that is only shown, whose text may go out as soon as its end is known.
+    """
+    text, limit = positions.source.text, opener.start + _NEAR
+    if opener.fence or opener.body == "thought":
+        return None
+    after_its_closer = re.compile(rf"(?:{opener.closer})\s*+\S")
+    ends = (
+        each.search(text, opener.body_start, limit) for each in (after_its_closer, *_WINDOW_ENDS)
+    )
+    for end in sorted(each.end() for each in ends if each):
+        window = positions.up_to(end)
+        segment = window.segment(opener, place)
+        is_read = isinstance(segment, Attempt) and not any(
+            c.arguments.refusal for c in segment.calls
+        )
+        if isinstance(segment, Attempt) and is_read and not window.may_run_on(segment.end):
+            return segment
+    return None
+
+
 def thought_tokens(text: str, opener: Opener) -> list[tuple[int, int]]:
     """The spans of the tokens around a thought: its lead and opener, and its closer if any."""
     tag = next(each for each in tokens.CHANNELS if text.startswith(each, opener.body_start))

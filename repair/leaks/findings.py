@@ -2,18 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from repair import names
-from repair.dialects.rules import LEAKED_CALL, RESPELLED_CALL, UNMARKED_CALL
+from repair.dialects.rules import LEAKED_CALL, RESPELLED_CALL, SHOWN_CALL, UNMARKED_CALL
 from repair.dialects.source import Written, skip
-from repair.leaks import gaps
+from repair.leaks import gaps, shown
 from repair.leaks.echoes import Echoes
-from repair.leaks.hindsight import Hindsight, Span
+from repair.leaks.hindsight import Span, in_hindsight
 from repair.leaks.segments import Attempt, Role, Segment
 from repair.leaks.unknown_dialect import Suspect
+from repair.leaks.walk import OpenerWalk
 from repair.outcome import Ending, Unrepairable
 from repair.posture import Posture
 from repair.reading.document import Document
@@ -72,13 +73,16 @@ class Finder:
     toolset: Toolset
     posture: Posture
     echoes: Echoes
+    only_to_see: shown.OnlyToSee = shown.never
 
-    def findings(self, found: Hindsight, suspects: Iterable[Suspect], held: int) -> Findings:
-        """`held` is where the text starts that has not gone out."""
+    def findings(self, walk: OpenerWalk, held: int) -> Findings:
+        """`walk` has all the text, of which the part from `held` on has not gone out."""
+        found = in_hindsight(walk, self.ending)
         segments = self._meant_now(found.segments)
-        caught = [each for each in suspects if self._is_attempt(each, segments)]
+        suspects = [each for each in walk.read_to_the_end() if self._is_attempt(each, segments)]
+        caught = [each for each in suspects if not self._is_shown(each, walk.last_words())]
         # What follows a call whose end is unknown may be one of its arguments.
-        doubts = [found.followed_at[each] for each in caught if each in found.followed_at]
+        doubts = [found.followed_at[each] for each in suspects if each in found.followed_at]
         doubts += [v.end for v in segments if not (isinstance(v, Attempt) and v.end_is_sure)]
         doubt_starts = min(doubts, default=len(self.text))
         attempts = [v for v in segments if isinstance(v, Attempt) and v.start < doubt_starts]
@@ -123,8 +127,34 @@ class Finder:
     def _meant_now(self, segments: list[Segment]) -> list[Segment]:
         if self.ending == "length":  # the thought around those may never have ended
             segments = segments[self._count_before_words(segments) :]
-        meant = [each for each in segments if not self.is_echo(each)]
+        meant = [each for each in self._not_shown(segments) if not self.is_echo(each)]
         return [each for each in meant if not self._is_recap(each, segments)]
+
+    def _not_shown(self, segments: list[Segment]) -> list[Segment]:
+        """The walk has judged the words before each segment, and this adds those after it.
+
+        Segments with no words between them share the words that follow the last.
+        """
+        if not self.posture.allows(SHOWN_CALL):
+            return segments
+        kept: list[Segment] = []
+        end, is_proposed = len(self.text), False
+        for segment in reversed(segments):
+            gap, end = self.text[segment.end : min(end, segment.end + shown.NEAR)], segment.start
+            if gaps.has_words(gap) or gaps.has_a_result(gap):
+                is_proposed = shown.goes_on_to_ask(gap)
+            if not (segment.is_shown or is_proposed):
+                kept.append(segment)
+            elif not (isinstance(segment, Attempt) and segment.end_is_sure):
+                kept = []  # what follows may be one of its arguments
+        return kept[::-1]
+
+    def _is_shown(self, suspect: Suspect, last_words: str) -> bool:
+        return self.posture.allows(SHOWN_CALL) and (
+            shown.only_shows_what_follows(suspect.words_before)
+            or shown.waits_for_the_user(last_words.rpartition(suspect.line)[2])
+            or self.only_to_see()
+        )
 
     def _count_before_words(self, segments: Sequence[Segment]) -> int:
         """How many of the segments, from the first on, are followed by words."""

@@ -48,8 +48,11 @@ def in_hindsight(walk: OpenerWalk, ending: Ending) -> Hindsight:
             segment: Segment = Passage(*spans[0], Role.WORDS)
         else:
             segment = positions.segment(*stop)
+        may_be_a_call = isinstance(segment, Attempt) or segment.tool
+        if may_be_a_call and walk.is_shown(segment.start):
+            segment = replace(segment, is_shown=True)
         walk.pass_over(segment)
-        if isinstance(segment, Attempt) or segment.tool:
+        if may_be_a_call:
             found.segments.append(segment)
             found.followed_at = dict.fromkeys(walk.caught, segment.start) | found.followed_at
         work += _work_of(segment)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from repair.dialects.patterns import Markup
 from repair.leaks.quoting import Line, Quoting
+from repair.leaks.shown import NEAR
 from repair.leaks.unknown_dialect import UnknownDialects
 
 # A whole line, or a piece of a long one that ends outside any tag if it can.
@@ -15,7 +16,7 @@ _MAX_TAGS = 64
 
 @dataclass(slots=True)
 class Lines:
-    """It keeps no text but the unfinished line, and little of that."""
+    """It keeps only the unfinished line, and the last words since the last attempt."""
 
     markup: Markup
     unknown: UnknownDialects
@@ -23,6 +24,7 @@ class Lines:
     unfinished: str = ""
     value_tags: frozenset[str] = frozenset()  # those outside any attempt that may open a value
     _has_example: bool = False  # in the unfinished line
+    _said: str = ""  # the end of the finished lines, without fenced code
 
     def copy(self) -> "Lines":
         return replace(self, unknown=replace(self.unknown), quoting=replace(self.quoting))
@@ -33,6 +35,9 @@ class Lines:
         if self.unfinished:
             place.read(self.unfinished)
         return place
+
+    def last_words(self) -> str:
+        return self._said + self.unfinished
 
     def read(self, text: str) -> None:
         for piece in self._pieces(text):
@@ -49,8 +54,10 @@ class Lines:
     def skip_attempt(self) -> None:
         """An attempt's own text opens no quotation. It counts as a word that ends its line."""
         if self.unfinished.strip() and not self._has_example and not self.place().quoted:
-            self.unknown.see(self.unfinished)  # it may be another call, which we could not read
+            # It may be another call, which we could not read.
+            self.unknown.see(self.unfinished, self._said)
         self.read_example("call\n")
+        self._said = ""
 
     def _pieces(self, text: str) -> Iterator[str]:
         text, pos = self.unfinished + text, 0
@@ -68,7 +75,7 @@ class Lines:
         return max(pos, text.rfind("\n", pos, marker if marker >= 0 else len(text)) + 1)
 
     def _take(self, piece: str) -> None:
-        kind = self.quoting.read(piece)
+        was_fenced, kind = self.quoting.fence, self.quoting.read(piece)
         if kind in (Line.OPEN, Line.INDENTED) and "<" in piece and len(self.value_tags) < _MAX_TAGS:
             self.value_tags = self.value_tags.union(self.markup.value_opener.findall(piece))
         if kind is Line.ENDS_THOUGHT:
@@ -76,6 +83,8 @@ class Lines:
         elif kind is Line.QUOTED or self._has_example:
             self.unknown.close()
         elif kind is Line.INDENTED:
-            self.unknown.see_indented(piece)
+            self.unknown.see_indented(piece, self._said)
         else:
-            self.unknown.see(piece)
+            self.unknown.see(piece, self._said)
+        if not (was_fenced or self.quoting.fence):
+            self._said = (self._said + piece)[-NEAR:]

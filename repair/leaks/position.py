@@ -13,7 +13,7 @@ from repair.leaks.broken import broken, is_positional_call
 from repair.leaks.quoting import Quoting
 from repair.leaks.segments import Attempt, Passage, Role, Segment
 from repair.outcome import Refusal
-from repair.values import MAX_CALLS, strings_in
+from repair.values import MAX_CALLS, is_placeholder, strings_in
 
 _TO_NEXT_BLOCK = re.compile(r"[ \t]*+(?:[,;]\s*+)?")
 _SEMICOLON = re.compile(r";(?=[ \t\r]*+(?:\n|\Z))")
@@ -23,10 +23,6 @@ _QUOTATION_ENDS = re.compile(
 )
 _CONTAINER_ENDS = re.compile(r"\s*+[}\])]")
 _SPACE = re.compile(r"\s*+")
-# "<your terms>", "<path>" or "...", but not "<br>" or "<in.txt sort >out.txt"
-_HTML = "a|b|i|p|u|br|hr|em|li|ol|ul|td|th|tr|h[1-6]|div|img|nav|pre|svg|body|form|head|html|main"
-_HTML += "|meta|span|style|table|script|strong|button|header|footer|section|template"
-_PLACEHOLDER = re.compile(rf"\.\.\.|…|<(?!(?i:{_HTML}) ?>)[^\W\d][\w \-']{{0,80}}+>")
 
 
 @dataclass(frozen=True)
@@ -142,7 +138,7 @@ class Positions:
 
 
 def _is_a_sample(call: Written) -> bool:
-    return any(map(_PLACEHOLDER.fullmatch, strings_in(call.arguments.values)))
+    return any(map(is_placeholder, strings_in(call.arguments.values)))
 
 
 def prose_follows_fence(text: str, opener: Opener) -> bool:

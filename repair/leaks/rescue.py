@@ -7,6 +7,7 @@ from functools import partial
 from repair.coaching import MARK
 from repair.leaks.echoes import Echoes, History
 from repair.leaks.scanner import Scanner
+from repair.leaks.shown import asks_only_to_see
 from repair.outcome import Call, Outcome, Unrepairable, ending_of
 from repair.posture import Posture
 from repair.refusals import TOO_LARGE
@@ -38,8 +39,13 @@ class Rescuer:
         posture: Posture = _DEFAULT,
         results: Iterable[str] = (),
         earlier: Iterable[Call] = (),
+        user_message: str | None = None,
     ) -> None:
-        self._tools, self._posture, self._scanner = tools, posture, Scanner(tools, posture)
+        if not isinstance(user_message, str | None):
+            raise ValueError("user_message: give the text of the user's message, as a string")
+        only_to_see = asks_only_to_see(user_message or "")
+        self._tools, self._posture = tools, posture
+        self._scanner = Scanner(tools, posture, lambda: only_to_see)
         texts = [results] if isinstance(results, str) else list(results)
         if not all(isinstance(text, str) for text in texts):
             raise ValueError("results: give the text of each tool result, as a string")
@@ -69,12 +75,16 @@ def rescue(
     ending: str | None = "stop",
     results: Iterable[str] = (),
     earlier: Iterable[Call] = (),
+    user_message: str | None = None,
 ) -> Rescued:
     """Judge the calls that a model wrote in `text`.
 
     A call that it copied from one of the tool `results` stays text, unless it is one of its own
-    `earlier` calls.
+    `earlier` calls. So does every call if `user_message`, which is the message that the reply
+    answers, asks only to see one.
     """
-    rescuer = Rescuer(tools, posture=posture, results=results, earlier=earlier)
+    rescuer = Rescuer(
+        tools, posture=posture, results=results, earlier=earlier, user_message=user_message
+    )
     released, rescued = rescuer.feed(text), rescuer.finish(ending)
     return replace(rescued, text=released + rescued.text)

@@ -13,7 +13,7 @@ from repair.dialects.rules import LEAKED_CALL
 from repair.leaks.early_release import HORIZON
 from repair.leaks.echoes import Echoes
 from repair.leaks.findings import Finder, Findings
-from repair.leaks.hindsight import in_hindsight
+from repair.leaks.shown import OnlyToSee, never
 from repair.leaks.walk import FENCE_MARK, OpenerWalk, Stop
 from repair.outcome import Ending
 from repair.posture import Posture
@@ -47,8 +47,8 @@ class Scanner:
     It sleeps while no piece can begin a call, and then a piece costs one search.
     """
 
-    def __init__(self, toolset: Toolset, posture: Posture) -> None:
-        self._toolset, self._posture = toolset, posture
+    def __init__(self, toolset: Toolset, posture: Posture, only_to_see: OnlyToSee = never) -> None:
+        self._toolset, self._posture, self._only_to_see = toolset, posture, only_to_see
         self._openers = Openers(markup(), toolset.by_name)
         self._state = _State.OFF if not posture.allows(LEAKED_CALL) else _State.ASLEEP
         self._wakes: Callable[[str], object] = _ALWAYS
@@ -85,13 +85,12 @@ class Scanner:
             return Findings("")
         walk = self._walk.copy()
         walk.add(self._slept + "".join(self._waiting))
-        found = in_hindsight(walk, ending)
-        finder = Finder(walk.text, ending, self._toolset, self._posture, echoes)
-        return finder.findings(found, walk.read_to_the_end(), self._out + len(self._slept))
+        finder = Finder(walk.text, ending, self._toolset, self._posture, echoes, self._only_to_see)
+        return finder.findings(walk, self._out + len(self._slept))
 
     @cached_property
     def _walk(self) -> OpenerWalk:
-        return OpenerWalk(self._openers, self._posture)
+        return OpenerWalk(self._openers, self._posture, self._only_to_see)
 
     def _sleeps_on(self, text: str) -> bool:
         """Most pieces that wake us only begin a line, and with nothing of note."""

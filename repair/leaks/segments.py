@@ -18,6 +18,8 @@ class Attempt:
     end_is_sure: bool = True
     is_bare_python: bool = False
     opens_the_reply: bool = False
+    # The words before it, or the user's message, make it a proposal or an example.
+    is_shown: bool = False
 
 
 class Role(Enum):
@@ -38,6 +40,7 @@ class Passage:
     overruns: tuple[Overrun, ...] = ()
     # It was read to its own end, so no further text can change the verdict.
     is_final: bool = False
+    is_shown: bool = False  # as for an attempt
 
 
 Segment = Attempt | Passage

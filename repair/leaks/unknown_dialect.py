@@ -65,6 +65,7 @@ class Suspect:
     tool: Tool
     line: str
     lines: tuple[str, ...]
+    words_before: str
 
     @property
     def text(self) -> str:
@@ -85,7 +86,7 @@ class UnknownDialects:
     growing: tuple[Suspect, ...] = ()
     recent: tuple[str, ...] = ()  # the last lines, if they were no sentences
 
-    def see(self, line: str) -> None:
+    def see(self, line: str, words_before: str) -> None:
         """Take a line that is out in the open."""
         is_closed = _CLOSED_BY_A_TOKEN.search(line) is not None
         if is_closed:
@@ -94,13 +95,13 @@ class UnknownDialects:
             self.close()
             return
         self._grow(line)
-        self._begin(line, _any_words if is_closed else _is_label)
+        self._begin(line, words_before, _any_words if is_closed else _is_label)
         self.recent = (*self.recent, line)[-_MAX_LINES:] if line.strip() else ()
 
-    def see_indented(self, line: str) -> None:
+    def see_indented(self, line: str, words_before: str) -> None:
         """Indented lines are code, unless they go on from the line before."""
         if (self.growing and self.recent) or self._is_in_object():
-            self.see(line)
+            self.see(line, words_before)
         else:
             self.close()
 
@@ -127,7 +128,7 @@ class UnknownDialects:
         keys = (key for tool in named if tool.name in text for key in tool.schema().root.declared)
         return any(key in text for key in keys)
 
-    def _begin(self, line: str, may_precede: Callable[[str], bool]) -> None:
+    def _begin(self, line: str, words_before: str, may_precede: Callable[[str], bool]) -> None:
         """Each tool that the line names may be the one that is called."""
         seen: set[str] = set()
         # In an object, the name may come after the arguments.
@@ -137,7 +138,7 @@ class UnknownDialects:
             if name in self.tools and name not in seen and len(self.growing) < _MAX_GROWING:
                 seen.add(name)
                 if may_precede(line[: found.start()]):
-                    self.growing += (Suspect(self.tools[name], line, lines),)
+                    self.growing += (Suspect(self.tools[name], line, lines, words_before),)
 
     def _is_in_object(self) -> bool:
         return bool(self.recent) and self.recent[0].strip() == "{"

@@ -7,14 +7,16 @@ opener, so it is read late, and for most replies never.
 import copy
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from repair import tokens
 from repair.dialects.openers import Opener, Openers, Undecided
 from repair.dialects.patterns import Markup
-from repair.dialects.rules import UNMARKED_CALL
+from repair.dialects.rules import SHOWN_CALL, UNMARKED_CALL
 from repair.dialects.source import Overrun, Source
-from repair.leaks.early_release import early_release
+from repair.leaks import gaps, shown
+from repair.leaks.early_release import early_release, whole_attempt
 from repair.leaks.lines import Lines
 from repair.leaks.position import Positions
 from repair.leaks.quoting import Quoting
@@ -46,8 +48,10 @@ class Stop(NamedTuple):
 class OpenerWalk:
     BEGINNING = "\n"  # a reply starts at the start of a line
 
-    def __init__(self, openers: Openers, posture: Posture) -> None:
-        self._openers = openers
+    def __init__(self, openers: Openers, posture: Posture, only_to_see: shown.OnlyToSee) -> None:
+        self._openers, self._only_to_see = openers, only_to_see
+        self._leaves_shown_calls = posture.allows(SHOWN_CALL)
+        self._last_call_was_shown = False
         self._takes_unmarked = posture.allows(UNMARKED_CALL)
         self._lines = Lines(openers.markup, UnknownDialects(openers.tools))
         self.text = self.BEGINNING
@@ -102,6 +106,17 @@ class OpenerWalk:
         """Nothing more goes out before the end, so an early answer would gain nothing."""
         self._early_releases = _MAX_EARLY_RELEASES
 
+    def is_shown(self, start: int) -> bool:
+        """Whether what came before `start` makes a proposal or an example of a call there."""
+        if not self._leaves_shown_calls:
+            return False
+        self._read_to(start)
+        words = self._lines.last_words()
+        follows_a_shown_call = self._last_call_was_shown and not (
+            gaps.has_words(words) or gaps.thought_end(words, 0, len(words))
+        )
+        return follows_a_shown_call or shown.only_shows_what_follows(words) or self._only_to_see()
+
     def pass_over(self, segment: Segment) -> None:
         self._searched = max(self._searched, segment.end)
         if isinstance(segment, Passage):
@@ -111,6 +126,7 @@ class OpenerWalk:
         self._read_to(segment.start)
         if isinstance(segment, Attempt):
             self._lines.skip_attempt()
+            self._last_call_was_shown = segment.is_shown
         else:
             self._lines.read_example(self.text[self._read : segment.end])
         self._read = segment.end
@@ -135,6 +151,9 @@ class OpenerWalk:
         self._lines.read(self.text[self._read :] + "\n")
         self._lines.unknown.close()
         return self.caught
+
+    def last_words(self) -> str:
+        return self._lines.last_words()
 
     def ends_in_a_fence(self) -> bool:
         """Whether the text surely does, and stays in it until a backtick or a tilde comes."""
@@ -174,12 +193,21 @@ class OpenerWalk:
         if is_unmarked and not (self._takes_unmarked and (place.starts_line or opener.after_token)):
             return None
         if self._early_releases < _MAX_EARLY_RELEASES and (
-            passage := early_release(self.positions("unknown"), opener, place)
+            text := self._surely_text(opener, place)
         ):
             self._early_releases += 1
-            self.pass_over(passage)
+            self._example_overruns |= frozenset(text.overruns)
+            self.pass_over(text)
             return None
         return Stop(opener, place)
+
+    def _surely_text(self, opener: Opener, place: Quoting) -> Segment | None:
+        """The segment at `opener`, if no more of the reply could make a call of it."""
+        positions = self.positions("unknown")
+        if passage := early_release(positions, opener, place):
+            return passage
+        attempt = whole_attempt(positions, opener, place) if self.is_shown(opener.start) else None
+        return attempt and replace(attempt, is_shown=True)
 
     def _open_place(self, pos: int) -> Quoting | None:
         """The quoting at `pos`, unless whatever starts there is quoted."""

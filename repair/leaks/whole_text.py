@@ -15,6 +15,7 @@ from repair.leaks.findings import Finder, Findings, Leak
 from repair.leaks.hindsight import in_hindsight
 from repair.leaks.passed_over import PassedOver, passed_over
 from repair.leaks.segments import Attempt
+from repair.leaks.shown import OnlyToSee, never
 from repair.leaks.walk import OpenerWalk
 from repair.names import is_known
 from repair.outcome import Ending, Refusal
@@ -35,21 +36,30 @@ class RawCalls(NamedTuple):
 
 
 def raw_calls(
-    text: str, ending: Ending, toolset: Toolset, posture: Posture, echoes: Echoes
+    text: str,
+    ending: Ending,
+    toolset: Toolset,
+    posture: Posture,
+    echoes: Echoes,
+    only_to_see: OnlyToSee = never,
 ) -> RawCalls:
-    walk = _walk_of(text, toolset, posture)
-    finder = Finder(walk.text, ending, toolset, posture, echoes)
-    found = finder.findings(in_hindsight(walk, ending), walk.read_to_the_end(), len(walk.BEGINNING))
+    """A call that is only shown is among the others, as "open": if a server parsed it, it runs."""
+    walk = _walk_of(text, toolset, posture, only_to_see)
+    finder = Finder(walk.text, ending, toolset, posture, echoes, only_to_see)
+    found = finder.findings(walk, len(walk.BEGINNING))
     return RawCalls(found, passed_over(walk.positions(ending), finder, found.spans))
 
 
 def calls_that_end(
     reasoning: str, toolset: Toolset, posture: Posture, echoes: Echoes
 ) -> tuple[Leak, ...]:
-    """The complete calls with which a reasoning text ends. Earlier ones were drafts."""
+    """The complete calls with which a reasoning text ends. Earlier ones were drafts.
+
+    The words before them are not read for a question, since in a thought the model asks itself.
+    """
     if not posture.allows(LEAKED_CALL):
         return ()
-    walk = _walk_of(_THOUGHT_TAGS.sub("", reasoning), toolset, posture)
+    walk = _walk_of(_THOUGHT_TAGS.sub("", reasoning), toolset, posture, never)
     segments = in_hindsight(walk, "unknown").segments
     last: list[Attempt] = []
     end = len(walk.text)
@@ -76,8 +86,8 @@ def bare_arguments(text: str, tool: Tool, ending: Ending) -> Leak | None:
     return Leak(tool.name, replace(document, rules=rules), text, ending)
 
 
-def _walk_of(text: str, toolset: Toolset, posture: Posture) -> OpenerWalk:
-    walk = OpenerWalk(Openers(markup(), toolset.by_name), posture)
+def _walk_of(text: str, toolset: Toolset, posture: Posture, only_to_see: OnlyToSee) -> OpenerWalk:
+    walk = OpenerWalk(Openers(markup(), toolset.by_name), posture, only_to_see)
     walk.add(text)
     walk.stop_releasing_early()
     return walk

@@ -95,14 +95,13 @@ def proxy_with(start):
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
-@pytest.mark.parametrize(("client", "agent"), [("langchain", langchain), ("ai-sdk", ai_sdk)])
-async def test_a_loop_outlasts_three_failures_if_the_profile_names_it(
-    proxy_with, backend, client, agent, stream
-):
+@pytest.mark.parametrize("client", ["auto", "langchain", "ai-sdk"])
+@pytest.mark.parametrize("agent", [langchain, ai_sdk])
+async def test_a_loop_outlasts_three_failures(proxy_with, backend, client, agent, stream):
     backend.will(BAD, BAD, BAD, GOOD, DONE)
     assert await agent(await proxy_with(f"client: {client}"), stream) == ([1], 5)
     backend.will(BAD, BAD, BAD, GOOD, DONE)
-    assert await agent(await proxy_with("client: auto"), stream) == ([], 1)
+    assert await agent(await proxy_with("on_failure: message"), stream) == ([], 1)
 
 
 async def test_a_hand_written_langchain_loop_would_raise_at_the_error_call(proxy_with, backend):
@@ -113,10 +112,10 @@ async def test_a_hand_written_langchain_loop_would_raise_at_the_error_call(proxy
         return [tools[call["name"]](**call["args"]) for call in reply.tool_calls]
 
     backend.will(BAD)
-    assert await turn(await proxy_with("client: auto")) == []
+    assert await turn(await proxy_with("on_failure: message")) == []
     assert backend.seen[0].headers["User-Agent"].startswith("AsyncOpenAI/")
     with pytest.raises(KeyError, match="toolmend_error"):
-        await turn(await proxy_with("on_failure: tool"))
+        await turn(await proxy_with("client: auto"))
 
 
 @pytest.mark.parametrize(
@@ -126,8 +125,8 @@ async def test_one_step_of_the_ai_sdk_would_raise_or_return_the_error_call(
     proxy_with, backend, major, outcome
 ):
     backend.will(BAD)
-    assert await node("ai_sdk_step.js", await proxy_with("client: auto"), major) == []
-    assert await node("ai_sdk_step.js", await proxy_with("on_failure: tool"), major) == outcome
+    assert await node("ai_sdk_step.js", await proxy_with("on_failure: message"), major) == []
+    assert await node("ai_sdk_step.js", await proxy_with("client: auto"), major) == outcome
 
 
 async def test_pydantic_ai_raises_at_the_second_failure_as_it_does_alone(proxy_with, backend):
@@ -144,8 +143,8 @@ async def test_pydantic_ai_raises_at_the_second_failure_as_it_does_alone(proxy_w
 @pytest.mark.parametrize(
     ("mode", "client", "failures", "survives"),
     [
-        ("--act", "cline", 2, True),
-        ("--act", "auto", 1, False),
+        ("--act", "auto", 2, True),
+        ("--act", "cline-yolo", 1, False),
         ("--yolo", "cline", 3, False),
         ("--yolo", "auto", 3, True),
     ],

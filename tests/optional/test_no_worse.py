@@ -1,6 +1,9 @@
 """No framework does worse with the proxy when a call cannot be saved. Run by `make test-agents`."""
 
 import asyncio
+import json
+from asyncio.subprocess import PIPE
+from pathlib import Path
 
 import agents
 import instructor
@@ -8,17 +11,22 @@ import openai
 import pydantic
 import pytest
 import smolagents
+import strands
+from autogen_agentchat.agents import AssistantAgent
+from autogen_ext.models.openai import OpenAIChatCompletionClient
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.llms.openai_like import OpenAILike
+from strands.models.openai import OpenAIModel
 
 from proxy.model.calls import new_id
 from tests.agent_task import PROMPT
 from tests.backend import calls, says
-from tests.optional.test_frameworks import BAD, GOOD, node, pydantic_agent, step_tool
+from tests.optional.test_frameworks import BAD, GOOD, ai_sdk, node, pydantic_agent, step_tool
 
 ANSWER = "All finished."
+CREWAI = Path(__file__).parents[2] / ".venv-crewai/bin/python"
 FAULTS = {
     "a cut call": [calls('{"number": ', name="do_step", finish="length")],
     "a cut call that the server closed": [calls("{}", name="do_step", finish="length")],
@@ -73,6 +81,34 @@ async def smol(url, steps):
     return await asyncio.to_thread(agent.run, PROMPT)
 
 
+async def autogen(url, steps):
+    able = {"function_calling": True, "family": "unknown"}
+    able |= dict.fromkeys(("vision", "json_output", "structured_output"), False)
+    client = OpenAIChatCompletionClient(model="m", base_url=url, api_key="k", model_info=able)
+    agent = AssistantAgent("a", client, tools=[step_tool(steps)], max_tool_iterations=9)
+    return (await agent.run(task=PROMPT)).messages[-1].content
+
+
+async def strands_agent(url, steps):
+    model = OpenAIModel(client_args={"base_url": url, "api_key": "k"}, model_id="m")
+    agent = strands.Agent(model, tools=[strands.tool(step_tool(steps))], callback_handler=None)
+    return str(await agent.invoke_async(PROMPT)).strip()
+
+
+async def crewai(url, steps):
+    script = Path(__file__).with_name("crewai_agent.py")
+    process = await asyncio.create_subprocess_exec(CREWAI, "-I", script, url, PROMPT, stdout=PIPE)
+    ran, answer = json.loads((await process.communicate())[0].splitlines()[-1])
+    steps += ran
+    return answer
+
+
+async def ai_sdk_loop(url, steps):
+    ran, _ = await ai_sdk(url, stream=False)
+    steps += ran
+    return ANSWER
+
+
 async def instruct(url, steps):
     client = instructor.from_openai(openai.AsyncOpenAI(base_url=url, api_key="k"))
     step = await client.create(
@@ -94,18 +130,18 @@ async def run_tools_streamed(url, steps):
     return await run_tools(url, steps, "streamed")
 
 
-# With the line that docs/clients.md gives for each.
-FRAMEWORKS = {
-    agents_sdk: "",
-    agents_sdk_with_responses: "",
-    llamaindex: "client: llamaindex",
-    langchain: "client: langchain",
-    pydantic_ai: "",
-    smol: "",
-    instruct: "",
-    run_tools: "",
-    run_tools_streamed: "",
-}
+# These show only their SDK's headers, so they are unknown clients.
+UNKNOWN = [langchain, llamaindex, ai_sdk_loop, autogen, crewai, strands_agent]
+FRAMEWORKS = [
+    *UNKNOWN,
+    agents_sdk,
+    agents_sdk_with_responses,
+    pydantic_ai,
+    smol,
+    instruct,
+    run_tools,
+    run_tools_streamed,
+]
 
 
 def with_an_id(reply):
@@ -127,21 +163,21 @@ async def finishes(framework, url, backend, fault):
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize("framework", FRAMEWORKS)
-async def test_a_run_that_finishes_alone_finishes_with_the_proxy(start, backend, framework, fault):
-    rig = await start(f"defaults: {{{FRAMEWORKS[framework]}}}")
+async def test_a_run_that_finishes_alone_finishes_with_the_proxy(rig, backend, framework, fault):
     alone = await finishes(framework, backend.url, backend, fault)
     proxied = await finishes(framework, rig.url, backend, fault)
     print(f"{framework.__name__}, {fault}: {alone=} {proxied=}")
     assert proxied or not alone
 
 
-@pytest.mark.parametrize("framework", [each for each, line in FRAMEWORKS.items() if line])
-async def test_the_line_is_needed_only_after_the_reasks(rig, backend, framework):
-    assert await finishes(framework, rig.url, backend, "a cut call")
-    assert not await finishes(framework, rig.url, backend, "three bad")
+@pytest.mark.parametrize("framework", UNKNOWN)
+async def test_it_goes_on_after_three_bad_calls_with_no_profile(rig, backend, framework):
+    """`finishes` also shows that the tool ran only once, and so not on our error call."""
+    assert await finishes(framework, rig.url, backend, "three bad")
+    assert "toolmend_error" in backend.seen[3].body.decode()
 
 
-@pytest.mark.parametrize("framework", [agents_sdk, llamaindex, langchain, pydantic_ai, smol])
+@pytest.mark.parametrize("framework", [*UNKNOWN, agents_sdk, pydantic_ai, smol])
 async def test_on_failure_call_takes_the_coaching_to_the_model(start, backend, framework):
     rig = await start("defaults: {on_failure: call}")
     assert await finishes(framework, rig.url, backend, "three bad")

@@ -80,6 +80,8 @@ def trial(
     the profiles, and 130 on Ctrl-C. The tasks that were finished are still reported.
     """
     file = options.load_profiles(profiles, upstream)
+    for note in file.notes:
+        click.echo(display.inert(note), err=True)
     subject = Subject(model, file.current.for_model(model), file.path, ca_file, max_tokens)
     # The proxy's log would repeat the report, and break up the progress bar.
     logging.getLogger("toolmend").addHandler(logging.NullHandler())
@@ -89,8 +91,7 @@ def trial(
         summary = queries.summary(store, queries.seconds("52w"))
     advice = advice_for(summary, Profiles(subject.on_trial), graded(results))
     entry = next(iter(file.current.matches(model)), None)
-    # The trial is its own client, so what it got as a last resort says nothing of the user's.
-    advice = [row for row in advice if row["settings"] and row["id"] != "on-failure"]
+    advice = [row for row in advice if row["settings"]]
     report = Report(subject, entry, len(tasks), results, advice)
     if results and as_json:
         display.print_json(report.as_json())

@@ -89,7 +89,7 @@ async def rigged(subject: Subject, store: Path) -> AsyncIterator[Rig]:
         back, front = (process.listen(settings.host, 0) for _ in range(2))
         await stack.enter_async_context(recorder.serving(back))
         pinned = Profiles(replace(subject.on_trial, upstream=_url(back), api_key=recorder.key))
-        file = options.load_profiles(subject.profiles, adapt=lambda *_: pinned)
+        file = options.load_profiles(subject.profiles, adapt=lambda _: pinned)
         await stack.enter_async_context(
             serving(replace(settings, api_keys=(recorder.key,)), file, front)
         )

@@ -104,15 +104,6 @@ def _stop_repairing(model: Evidence) -> Iterator[Advice]:
         yield Advice("repair", len(spoiled), "Only relay this model", text, {"repair": False})
 
 
-def _keep_the_run_going(model: Evidence) -> Iterator[Advice]:
-    if (count := model.signs["ended"]) >= RECURRING and model.profile.on_failure == "auto":
-        text = (
-            f"{count:,} turns ended with the coaching as text, which stops an agent. If yours "
-            "checks a call's arguments before it runs the tool, this lets it go on."
-        )
-        yield Advice("on-failure", count, "Keep the agent running", text, {"on_failure": "call"})
-
-
 def _raise_the_limit(model: Evidence) -> Iterator[Advice]:
     if (count := model.unmended["cut-off"]) >= RECURRING:
         text = (
@@ -161,7 +152,6 @@ ADVISERS: tuple[Callable[[Evidence], Iterator[Advice]], ...] = (
     _stop_reasking,
     _stop_rescuing,
     _stop_repairing,
-    _keep_the_run_going,
     _raise_the_limit,
     _check_the_parser,
     _describe_the_tools,

@@ -1,7 +1,7 @@
 """What each known client needs. A row rests on runs of the real client: see docs/clients.md."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal
@@ -15,6 +15,7 @@ from proxy.model.request import Message
 class Client:
     """`user_agent` and `prompt` are patterns, and either tells the client. So does the `helper`
     of an SDK, or an `own_tool`, given as its name, its parameter and that one's description.
+    Where a row has `prompt_with_tool`, its prompt counts only if that tool is declared too.
 
     `last_resort` is what `on_failure: auto` means for it. `remarks` are undeclared keys that it
     ignores and that change nothing about a call, for a tool or for `*`. `closed_schemas` says
@@ -26,6 +27,7 @@ class Client:
     name: str
     user_agent: str = ""
     prompt: str = ""
+    prompt_with_tool: str = ""
     helper: str = ""
     own_tool: tuple[str, str, str] | None = None
     last_resort: LastResort = "tool"
@@ -36,7 +38,7 @@ class Client:
     shows_progress: bool = False  # from a thought with no text
 
 
-UNKNOWN = Client("unknown", last_resort="message")
+UNKNOWN = Client("unknown")
 _REMARKS = ("description", "explanation", "reason", "comment")
 # The first row that fits applies, so an agent stands before the SDK that it is built on.
 CLIENTS = (
@@ -65,8 +67,15 @@ CLIENTS = (
         own_tool=("final_answer", "answer", "The final answer to the problem"),
         last_resort="call",
     ),
-    # Only a profile can name these. Their loops survive `tool`, but other uses of them do worse
-    # with it than with text, and send the same User-Agent.
+    # In this mode Cline goes on after text, and aborts at the third failed call.
+    Client(
+        "cline-yolo",
+        prompt=r"You are Cline",
+        prompt_with_tool="submit_and_exit",
+        last_resort="message",
+    ),
+    # Only a profile can name these. It then says that the run surely goes on after `tool`, so a
+    # cut call costs no re-ask.
     Client("cline"),
     Client("ai-sdk"),
     Client("langchain"),
@@ -100,9 +109,10 @@ def _as_own_tool(tool: DeclaredTool) -> tuple[str, str, str] | None:
     return None
 
 
-def by_prompt(conversation: Sequence[Message]) -> Client:
+def by_prompt(conversation: Sequence[Message], tools: Collection[str]) -> Client:
     prompt = "\n".join(message.text for message in conversation if message.role == "system")
-    return next((c for c in CLIENTS if c.prompt and re.search(c.prompt, prompt)), UNKNOWN)
+    possible = (c for c in CLIENTS if not c.prompt_with_tool or c.prompt_with_tool in tools)
+    return next((c for c in possible if c.prompt and re.search(c.prompt, prompt)), UNKNOWN)
 
 
 def is_named_as_a_tool(name: str, conversation: Sequence[Message]) -> bool:

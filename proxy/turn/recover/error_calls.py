@@ -1,11 +1,11 @@
 """Calls that carry the coaching and cannot run. An agent answers one, and its run goes on."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 
-from proxy.model.calls import DeclaredTool, ToolCall
+from proxy.model.calls import ToolCall
 from proxy.model.profile import LastResort
-from proxy.model.request import Message
+from proxy.model.request import Message, turns_in
 from proxy.model.verdict import Forbidden, Judged, Verdict
 from proxy.turn.context import TurnContext
 from proxy.turn.wording import ERROR_TOOL, coaching_of
@@ -13,14 +13,14 @@ from repair import Unrepairable
 from repair.internal import MARK, Json, strict_object
 
 _MAX_IN_A_ROW = 3
-_SCALARS = ("string", "integer", "number", "boolean")
+_CONTAINERS = frozenset(("object", "array"))
 
 
 def are_of_use(context: TurnContext) -> bool:
     """Not for a model that is past help."""
     if context.request.tool_choice.mode == "none":
         return False
-    latest = list(_turns(context.conversation))[-_MAX_IN_A_ROW:]
+    latest = turns_in(context.conversation)[-_MAX_IN_A_ROW:]
     return len(latest) < _MAX_IN_A_ROW or not all(map(_is_error_turn, latest))
 
 
@@ -33,7 +33,7 @@ def _with_the_error_tool(context: TurnContext, verdict: Verdict) -> list[ToolCal
 
 
 def _with_error_arguments(context: TurnContext, verdict: Verdict) -> list[ToolCall]:
-    return [call for each in verdict.judged for call in each.calls or _emptied(context, each)]
+    return [call for each in verdict.judged for call in each.calls or _as_error_call(context, each)]
 
 
 CARRIED_BY: dict[LastResort, Callable[[TurnContext, Verdict], list[ToolCall]]] = {
@@ -42,43 +42,32 @@ CARRIED_BY: dict[LastResort, Callable[[TurnContext, Verdict], list[ToolCall]]] =
 }
 
 
-def _emptied(context: TurnContext, judged: Judged) -> tuple[ToolCall, ...]:
+def _as_error_call(context: TurnContext, judged: Judged) -> tuple[ToolCall, ...]:
+    """A call to the refused call's tool, with arguments that no validator accepts.
+
+    Leaving out a required property would not do, since some frameworks' schemas hide its default.
+    """
     tool, outcome = context.allowed.tools.get(judged.tool), judged.outcome
     if not isinstance(outcome, Unrepairable) or isinstance(outcome, Forbidden):
         return ()
-    if tool is None or not _needs_an_argument(tool):
+    if tool is None or tool.kind != "function" or not (wrong := _wrong_value(context, judged.tool)):
         return ()
-    arguments = json.dumps({ERROR_TOOL: outcome.coaching})
+    arguments = json.dumps({ERROR_TOOL: outcome.coaching} | wrong)
     return (ToolCall("", tool.name, arguments, namespace=tool.namespace),)
 
 
-def _needs_an_argument(tool: DeclaredTool) -> bool:
-    match tool.kind, tool.definition:
-        case "function", {"parameters": {"required": list(keys), "properties": dict(schemas)}}:
-            needed = [
-                schemas.get(key) for key in keys if isinstance(key, str) and key != ERROR_TOOL
-            ]
-            # A strict schema requires every property, and hides a default such as an empty list.
-            kinds = _SCALARS if tool.definition.get("strict") else (*_SCALARS, "array", "object")
-            return any(_cannot_be_left_out(schema, kinds) for schema in needed)
-    return False
+def _wrong_value(context: TurnContext, tool: str) -> dict[str, Json]:
+    """One property with a value of a type that it cannot take, or nothing if none has a type.
 
-
-def _cannot_be_left_out(schema: Json, kinds: Sequence[str]) -> bool:
-    if not isinstance(schema, dict) or "default" in schema or schema.get("nullable"):
-        return False
-    return schema.get("type", "object" if "$ref" in schema else None) in kinds
-
-
-def _turns(conversation: Sequence[Message]) -> Iterator[list[Message]]:
-    """The model's turns. In Responses, one is several entries."""
-    turn: list[Message] = []
-    for message in (*conversation, None):
-        if message and message.role == "assistant":
-            turn.append(message)
-        elif turn:
-            yield turn
-            turn = []
+    A required scalar comes first. No validator turns an object into one, however lax it is.
+    """
+    root = context.allowed.toolset.by_name[tool].schema().root
+    kinds = {key: shape.kinds for key, shape in root.properties.items() if key != ERROR_TOOL}
+    typed = [key for key in kinds if not kinds[key] >= _CONTAINERS]
+    if not typed:
+        return {}
+    key = min(typed, key=lambda key: (bool(kinds[key] & _CONTAINERS), key not in root.required))
+    return {key: [ERROR_TOOL] if "object" in kinds[key] else {ERROR_TOOL: True}}
 
 
 def _is_error_turn(turn: list[Message]) -> bool:

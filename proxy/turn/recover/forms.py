@@ -6,6 +6,7 @@ from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit, Note, Replay
 from proxy.model.reply import Answer
 from proxy.model.verdict import Judged, Verdict
+from proxy.turn.recover.invented import is_invented
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
 from repair.internal import MARK, clip, safe_name, strict_object
@@ -24,6 +25,8 @@ def as_tool_results(verdict: Verdict, answer: Answer) -> tuple[Edit, ...]:
 def as_note(verdict: Verdict, earlier_notes: int) -> tuple[Edit, ...]:
     """The original request, with the coaching added to its last message."""
     lines = [coaching(verdict)]
+    if any(map(is_invented, verdict.refusals)):  # it is to ask the user, so no call is demanded
+        return (Note(lines[0]),)
     if len(verdict.judged) + bool(verdict.doubt) > 1:
         lines.append(_ALL_AGAIN)
     if earlier_notes:

@@ -25,7 +25,7 @@ from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover import error_calls
-from proxy.turn.recover.reask import is_a_question
+from proxy.turn.recover.reask import Retried
 from proxy.turn.reply.delivery import delivery, followed_by
 from proxy.turn.wording import coaching_of
 from repair import Unrepairable
@@ -35,27 +35,39 @@ _HALF_AN_ANSWER = Fail(broken("stopped before its end"))
 
 
 class FailedTurn(Struct, frozen=True):
-    """The first answer, with policy applied. `words` may be the model's question for the user."""
+    """The first answer, with policy applied, and what came of the re-asks."""
 
     context: TurnContext
     answer: Answer
     verdicts: tuple[Verdict, ...]
-    words: str = ""
+    retried: Retried = Retried()
+
+    @property
+    def standing(self) -> tuple[Verdict, ...]:
+        """The verdicts to give with the coaching. A re-ask may have replaced some valid calls."""
+        judged = self.retried.standing
+        return (replace(self.verdicts[0], judged=judged),) if judged else self.verdicts
 
 
 def last_resort(failed: FailedTurn) -> LastResort:
     """The one that the profile or the client calls for, or `message` where that cannot be had."""
-    context, verdicts = failed.context, failed.verdicts
+    context, verdicts = failed.context, failed.standing
     wanted = _wanted(context)
     if wanted not in ("tool", "call"):
         return wanted
     # A call would make the agent go on, and the model would answer its question itself.
-    waits_for_the_user = is_a_question(failed.words) and not _must_call(context)
+    waits_for_the_user = failed.retried.waits_for_the_user and not context.must_call
     is_halted = all(verdict.reply.finish is Finish.HALTED for verdict in verdicts)
     if waits_for_the_user or is_halted or not error_calls.are_of_use(context):
         return "message"
     carry = error_calls.CARRIED_BY[wanted]
     return wanted if any(carry(context, v) != v.calls for v in verdicts) else "message"
+
+
+def may_end_the_run(failed: FailedTurn) -> bool:
+    """Text ends most agents' runs, and we cannot know what an unknown client does with `tool`."""
+    resort = last_resort(failed)
+    return resort == "message" or (resort == "tool" and _is_a_guess(failed.context))
 
 
 def give_up(failed: FailedTurn, resort: LastResort) -> Conclusion:
@@ -65,44 +77,49 @@ def give_up(failed: FailedTurn, resort: LastResort) -> Conclusion:
         return _as_sent(failed)
     if any(_is_half_an_answer(failed, verdict) for verdict in failed.verdicts):
         return _HALF_AN_ANSWER
-    return Deliver(tuple(_with_coaching(failed, verdict, resort) for verdict in failed.verdicts))
-
-
-def is_left_to_a_message(context: TurnContext) -> bool:
-    """Whether that is only because we do not know the client."""
-    profile = context.profile
-    return profile.on_failure == "auto" and not profile.observe and _wanted(context) == "message"
+    return Deliver(tuple(_with_coaching(failed, verdict, resort) for verdict in failed.standing))
 
 
 def _wanted(context: TurnContext) -> LastResort:
-    profile, client = context.profile, context.client
-    if profile.on_failure != "auto":
-        return profile.on_failure
-    if client is clients.UNKNOWN and profile.client == "auto":
-        client = clients.by_prompt(context.conversation)
-    return "call" if client is clients.UNKNOWN and _must_call(context) else client.last_resort
+    choice = context.request.tool_choice
+    if context.profile.on_failure != "auto":
+        return context.profile.on_failure
+    # A client that has named its one tool may never look at the name that comes back.
+    names_one_tool = context.must_call and len(choice.names or ()) == 1
+    return "call" if names_one_tool and _is_a_guess(context) else _client(context).last_resort
 
 
-def _must_call(context: TurnContext) -> bool:
-    return context.request.tool_choice.mode == "required"
+def _is_a_guess(context: TurnContext) -> bool:
+    """Whether neither the profile nor the client table says which last resort is right."""
+    return context.profile.on_failure == "auto" and _client(context) is clients.UNKNOWN
+
+
+def _client(context: TurnContext) -> clients.Client:
+    """The prompt is read only here, since that takes a parse of the whole request."""
+    if context.client is not clients.UNKNOWN or context.profile.client != "auto":
+        return context.client
+    allowed = context.allowed
+    return clients.by_prompt(context.conversation, allowed.tools.keys() | allowed.withheld)
 
 
 def _with_coaching(failed: FailedTurn, verdict: Verdict, resort: LastResort) -> Delivery:
     """The valid calls and the coaching as text. But for `message`, a call carries it too."""
-    coached = _coached(verdict, verdict.calls, failed.words)
+    coached = _coached(verdict, verdict.calls, failed.retried.words)
     if resort == "message" or coached.finish is Finish.HALTED:
         return coached
     calls = error_calls.CARRIED_BY[resort](failed.context, verdict)
     if calls == verdict.calls:
         return coached
     out = delivery(verdict.reply, coached.text, calls)
-    # Codex stops at a cut, whatever it holds.
-    return replace(out, finish=Finish.CALLS, rules=(*coached.rules, rules.ERROR_CALL))
+    # Codex stops at a cut, whatever it holds. An unknown client may need to learn of the cut.
+    keeps_the_cut = verdict.cut and resort == "tool" and _is_a_guess(failed.context)
+    finish = out.finish if keeps_the_cut else Finish.CALLS
+    return replace(out, finish=finish, rules=(*coached.rules, rules.ERROR_CALL))
 
 
 def _as_error(failed: FailedTurn) -> Conclusion:
     refusals = [refusal for verdict in failed.verdicts for refusal in verdict.refusals]
-    return Fail(ApiError(422, "invalid_tool_call", _coaching(refusals, failed.words)))
+    return Fail(ApiError(422, "invalid_tool_call", _coaching(refusals, failed.retried.words)))
 
 
 def _as_sent(failed: FailedTurn) -> Conclusion:

@@ -5,25 +5,28 @@ from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.edits import CountTokens, Edit, Streamed, Unstreamed
 from proxy.model.errors import REJECTIONS, BackendError
-from proxy.model.events import Finish
+from proxy.model.events import Finish, Usage
 from proxy.model.reply import Answer
-from proxy.model.verdict import Reask, Verdict
+from proxy.model.request import turns_in
+from proxy.model.verdict import Judged, Reask, Verdict
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover import forms
 from proxy.turn.recover.constrain import Narrowing, narrowing_of
+from proxy.turn.recover.invented import is_invented, without_invented_values
 from proxy.turn.recover.siblings import with_siblings
 from proxy.turn.reply.judge import judge
 from proxy.turn.reply.policy import permitted
+from proxy.turn.reply.repeats import same_call
 from proxy.turn.reply.stalls import is_an_empty_200
 from proxy.turn.request import outbound
-from repair.internal import MARK
+from repair.internal import MARK, waits_for_the_user
 
-_QUESTION_MARKS = ("?", "\N{FULLWIDTH QUESTION MARK}", "\N{ARABIC QUESTION MARK}")
 _WATCHED: tuple[Edit, ...] = (Streamed(), CountTokens())
 _PLAIN: tuple[Edit, ...] = (Unstreamed(),)
 T = TypeVar("T")
@@ -34,12 +37,15 @@ Asking: TypeAlias = Generator[Sequence[Edit], Answer | None, T]
 class Retried(Struct, frozen=True):
     """`accepted` has good calls, or words that count. Other `words` are the last that were said.
 
-    `error` is the backend's, if that ended the asking.
+    `standing` are the calls for a last resort, if a re-ask has replaced some of the first answer's
+    without mending them all. `error` is the backend's, if that ended the asking.
     """
 
     reasks: tuple[Reask, ...] = ()
     accepted: Verdict | None = None
     words: str = ""
+    waits_for_the_user: bool = False
+    standing: tuple[Judged, ...] = ()
     error: BackendError | None = None
 
 
@@ -56,11 +62,6 @@ def may_reask(context: TurnContext, answer: Answer) -> bool:
     return len(answer.replies) == request.choices == 1 and not answer.is_settled
 
 
-def is_a_question(words: str) -> bool:
-    """It is for the user. Pressed further, a model invents the value that it asked for."""
-    return words.rstrip("*_").endswith(_QUESTION_MARKS)
-
-
 class Reasker:
     def __init__(self, context: TurnContext, answer: Answer, first: Verdict) -> None:
         self._context, self._answer, self._first = context, answer, first
@@ -71,26 +72,38 @@ class Reasker:
         self._rejected: set[str] = set()
 
     def run(self) -> Asking[Retried]:
-        reasks: list[Reask] = []
-        latest, words = self._first, ""
-        for attempt in range(1, self._context.profile.retries + 1):
+        context, latest, retried = self._context, self._first, Retried()
+        for attempt in range(1, context.profile.retries + 1):
             answer, form = yield from self._ask(latest, attempt)
             if answer is None or form is None or not _can_be_judged(answer):
-                return Retried((*reasks, Reask()), error=answer.error if answer else None)
+                reasks, error = (*retried.reasks, Reask()), answer.error if answer else None
+                return Retried(reasks, standing=retried.standing, error=error)
             own = self._verdict(answer, form)
-            reasks.append(Reask(own, answer.usage, answer.stored_as, answer.was_stopped))
             self._mode = self._mode_after(own, self._mode)
-            new = with_siblings(self._context, latest, own) if own.judged else own
+            new = with_siblings(context, latest, own) if own.judged else own
+            reask = Reask(
+                replace(own, rules=new.rules), answer.usage, answer.stored_as, answer.was_stopped
+            )
+            retried = replace(retried, reasks=(*retried.reasks, reask))
             # A stored response must hold every call that the client will answer.
-            if self._is_acceptable(new) and (new is own or not self._context.request.stored):
-                return Retried(tuple(reasks), new)
-            is_an_echo = MARK in new.reply.text
-            if not (new.judged or new.stall or form.narrowing or is_an_echo):
-                words = new.reply.text.strip() or words
-            if new.cut or self._first.cut or is_a_question(words) or not self._may_insist(new):
+            is_whole = len(new.judged) == len(own.judged) or not context.request.stored
+            if is_whole and self._is_acceptable(new, form):
+                return Retried(retried.reasks, new)
+            if new.judged and all(map(is_invented, own.refusals)) and not context.request.stored:
+                retried = replace(retried, standing=new.judged if new.refusals else ())
+            if words := _own_words(new, form):
+                # Pressed further, a model invents the value that it has asked the user for.
+                waits = waits_for_the_user(words) or any(map(is_invented, latest.refusals))
+                retried = replace(retried, words=words, waits_for_the_user=waits)
+            if (
+                new.cut
+                or self._first.cut
+                or retried.waits_for_the_user
+                or not self._may_insist(new)
+            ):
                 break
             latest = new if new.refusals and new.judged else latest
-        return Retried(tuple(reasks), None, words)
+        return retried
 
     def _ask(self, verdict: Verdict, attempt: int) -> Asking[tuple[Answer | None, _Form | None]]:
         """A form that the server rejects costs no try."""
@@ -113,12 +126,12 @@ class Reasker:
     def _forms(self, verdict: Verdict, attempt: int) -> Iterator[_Form]:
         """The best form for this attempt, and then what to fall back on."""
         context = self._context
-        if attempt == context.profile.retries and context.profile.constrain:
+        may_force = context.profile.constrain and not any(map(is_invented, verdict.refusals))
+        if attempt == context.profile.retries and may_force:
             way = self._server.forcing_in.get(context.request.protocol, self._server.forcing)
             if way != "no way" and (narrowing := narrowing_of(context, verdict)):
                 yield _Form("constrained", narrowing.form(way), narrowing)
-        if attempt == 1 and self._peek and _is_swallowed(verdict) and not self._has_peeked(verdict):
-            # Coaching derails a very small model, and the raw text is all that we lack.
+        if attempt == 1 and _is_swallowed(verdict) and self._lacks_evidence(verdict):
             yield _Form("unchanged", ())
         has_only_calls = verdict.judged and not (verdict.problem or verdict.doubt)
         # A stored conversation would keep the refused calls for all its later turns.
@@ -131,6 +144,18 @@ class Reasker:
         """A stream can be stopped if it runs away, but Ollama leaves its parser's error out."""
         return _PLAIN if self._server.parser == "swallows" and _is_swallowed(verdict) else mode
 
+    def _lacks_evidence(self, verdict: Verdict) -> bool:
+        """Whether the same request could show what the model wrote, or that it wrote nothing.
+
+        That comes before coaching, which derails a very small model, and which presses a call out
+        of one that meant to stay silent.
+        """
+        if self._context.only_to_see():
+            return False
+        is_uncounted = not self._context.request.reports_usage and self._answer.usage == Usage()
+        may_be_silent = is_uncounted and verdict.reply.finish is Finish.STOP
+        return may_be_silent or (bool(self._peek) and not self._has_peeked(verdict))
+
     def _has_peeked(self, verdict: Verdict) -> bool:
         was_sent_again = is_an_empty_200(self._context, self._answer)
         is_usual = outbound.peeks_at_once(self._context, self._server)
@@ -140,12 +165,21 @@ class Reasker:
         verdict = judge(self._context, answer, answer.replies[0])
         if form.narrowing:
             verdict = form.narrowing.merged(self._context, verdict)
+        verdict = without_invented_values(self._context, self._first, verdict)
+        if self._first.doubt and self._first.doubt.rule is rules.NOTHING_SAID:
+            verdict = _without_finished_calls(self._context, verdict)
         return permitted(self._context, verdict)
 
-    def _is_acceptable(self, new: Verdict) -> bool:
+    def _is_acceptable(self, new: Verdict, form: _Form) -> bool:
         doubt, before = self._first.doubt, self._first.judged
         if new.refusals or (new.doubt and not (new.judged and new.doubt.rule is rules.QUOTED_CALL)):
             return False
+        if _is_swallowed(self._first) and not before:
+            if self._context.only_to_see():
+                return not new.judged and bool(_own_words(new, form))
+            # The same request, with its tokens counted, shows that the model had nothing to say.
+            if form.name == "unchanged" and not (new.judged or new.reply.text or new.cut):
+                return True
         if doubt is None or self._first.refusals:
             return bool(new.judged)
         if not new.judged:
@@ -165,6 +199,26 @@ class Reasker:
             return True
         refused = {each.tool for each in new.judged if each.status == "refused"}
         return bool(refused.intersection(doubt.tools) if doubt.tools else refused)
+
+
+def _own_words(verdict: Verdict, form: _Form) -> str:
+    """What an answer without calls said, unless it ran away or only echoed our coaching."""
+    text = verdict.reply.text.strip()
+    return "" if verdict.judged or verdict.stall or form.narrowing or MARK in text else text
+
+
+def _without_finished_calls(context: TurnContext, verdict: Verdict) -> Verdict:
+    """Asked to go on when its task is done, a model may send the last mail a second time."""
+    if not context.request.after_tool_result:
+        return verdict
+    last_turn = turns_in(context.conversation)[-1:]
+    done = [call for turn in last_turn for message in turn for call in message.calls]
+    fresh = (
+        each
+        for each in verdict.judged
+        if not any(same_call(call, earlier) for call in each.calls for earlier in done)
+    )
+    return replace(verdict, judged=tuple(fresh))
 
 
 def _is_swallowed(verdict: Verdict) -> bool:

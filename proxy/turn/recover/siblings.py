@@ -1,43 +1,151 @@
-"""The valid calls of a reply that we asked about again. The model may take them to have run."""
+"""What becomes of a reply's calls when a re-ask brings new ones.
 
-from collections import Counter
+The model is told that none of its calls ran. It may make them all again, reword some, make only
+the one that was refused, or turn to something else. No call may run twice, and a valid call may
+not run without the refused one that it perhaps depended on.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Indel
 
+from proxy.model import rules
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.context import TurnContext
-from proxy.turn.reply.repeats import same_calls
+from repair import Unrepairable
+from repair.internal import Json, same, strict_object
+
+_COMPARED_CHARS = 2000
+_REWORDED = 0.75  # the share of its words that a text keeps if it still says the same
+_SIMILAR_NAME = 70  # of 100, between an unknown name and the tool that it may have meant
+
+
+class _Call(NamedTuple):
+    """A call as it is compared. `values` are its arguments, or of a refused call the sound ones.
+
+    A call that the server swallowed or that we could not read has no `judged`, and perhaps no tool.
+    """
+
+    judged: Judged | None
+    tool: str
+    values: dict[str, Json]
+    is_valid: bool
+    written: str = ""
 
 
 def with_siblings(context: TurnContext, before: Verdict, new: Verdict) -> Verdict:
-    """`new`, and in their places the valid calls from `before` that it has not made anew."""
-    replaced = _tools_called_anew(context, before, new)
-    unplaced = list(new.judged)
-    places: list[Judged | None] = []
-    for old in before.judged:
-        repeat = next((each for each in unplaced if same_calls(old, each)), None)
-        unplaced = [each for each in unplaced if each is not repeat]
-        stays = old.status != "refused" and old.tool not in replaced
-        places.append(repeat or (old if stays else None))
-    if sum(each is not None for each in places) + len(unplaced) == len(new.judged):
+    """The verdict to go on with, after the re-ask for `before` has brought the calls of `new`.
+
+    Each new call replaces the nearest old one of its tool. Then:
+
+    - If every refused call was replaced, the other valid calls stay in their places.
+    - If not, and the answer only repeats valid calls, the refusal stands.
+    - If not, and it makes other calls, the model has changed its plan, and its answer stands alone.
+    """
+    old, fresh = (
+        [*map(_compared, before.judged), *_unseen(before)],
+        list(map(_compared, new.judged)),
+    )
+    replacements = _paired(context, old, fresh)
+    left = [call for place, call in enumerate(old) if place not in replacements]
+    if not any(call.judged or not call.is_valid for call in left):
         return new
-    for index, old in enumerate(before.judged):
-        if places[index] is None:
-            heir = next((each for each in unplaced if _may_mean(context, old, each)), None)
-            places[index], unplaced = heir, [each for each in unplaced if each is not heir]
-    return replace(new, judged=(*filter(None, places), *unplaced))
+    repeats = [
+        n
+        for at, n in replacements.items()
+        if old[at].is_valid and _nearness(old[at], fresh[n]) >= 0
+    ]
+    is_unmended = not all(call.is_valid for call in left)
+    if is_unmended and len(repeats) < len(fresh):
+        is_a_change = any(call.judged for call in left)
+        return replace(new, rules=(*new.rules, rules.CHANGED_PLAN)) if is_a_change else new
+    merged = replace(new, judged=tuple(_in_their_places(old, fresh, replacements)))
+    return replace(merged, problem=new.problem or before.problem) if is_unmended else merged
 
 
-def _tools_called_anew(context: TurnContext, before: Verdict, new: Verdict) -> set[str]:
-    """Those that `new` calls more often than they were refused."""
-    refused = Counter(each.tool for each in before.judged if each.status == "refused")
-    refused.update([before.problem.tool or ""] if before.problem else [])
-    # A call with no known tool may have meant any, unless the model is making all its calls again.
-    nameless = sum(count for tool, count in refused.items() if tool not in context.allowed.tools)
-    spare = nameless if len(new.judged) <= refused.total() else 0
-    called = Counter(each.tool for each in new.judged)
-    return {tool for tool, count in called.items() if count > refused[tool] + spare}
+def _in_their_places(
+    old: Sequence[_Call], new: Sequence[_Call], replacements: dict[int, int]
+) -> Iterator[Judged]:
+    """Each old call or its replacement, and then the other new calls.
+
+    The new calls of one tool keep their own order, whichever old ones they replace.
+    """
+    waiting = list(new)
+    for place, call in enumerate(old):
+        if place in replacements:
+            tool = new[replacements[place]].tool
+            call = waiting.pop([each.tool for each in waiting].index(tool))
+        yield from filter(None, [call.judged])
+    yield from filter(None, (call.judged for call in waiting))
 
 
-def _may_mean(context: TurnContext, old: Judged, new: Judged) -> bool:
-    return old.tool == new.tool or old.tool not in context.allowed.tools
+def _compared(judged: Judged) -> _Call:
+    if isinstance(outcome := judged.outcome, Unrepairable):
+        values = {key: json.loads(text) for key, text in outcome.sound.items()}
+        return _Call(judged, judged.tool, values, False, judged.markup or judged.call.arguments)
+    arguments = judged.calls[0].arguments
+    return _Call(judged, judged.tool, strict_object(arguments) or {"input": arguments}, True)
+
+
+def _unseen(verdict: Verdict) -> list[_Call]:
+    """A stand-in for each call that the reply attempted, and of which we have no reading."""
+    if verdict.problem:
+        return [_Call(None, "", {}, False)]
+    is_unread = verdict.doubt and verdict.doubt.rule is rules.UNREAD_ATTEMPT
+    tools = verdict.doubt.tools if verdict.doubt and is_unread else ()
+    return [_Call(None, tool, {}, False) for tool in tools]
+
+
+def _paired(context: TurnContext, old: Sequence[_Call], new: Sequence[_Call]) -> dict[int, int]:
+    """For the place of each old call that is replaced, the place of its replacement.
+
+    The nearest pairs are taken first. Of two that are as near, the refused call is the one meant.
+    """
+    pairs = [
+        (_is_same(a, b), _nearness(a, b), not a.is_valid, a.tool == b.tool, -at, -number)
+        for at, a in enumerate(old)
+        for number, b in enumerate(new)
+        if _may_mean(context, a, b.tool)
+    ]
+    replacements: dict[int, int] = {}
+    for *_, at, number in sorted(pairs, reverse=True):
+        if -at not in replacements and -number not in replacements.values():
+            replacements[-at] = -number
+    return replacements
+
+
+def _may_mean(context: TurnContext, old: _Call, tool: str) -> bool:
+    allowed = context.allowed
+    if old.tool in allowed.tools or old.tool in allowed.withheld:
+        return old.tool == tool
+    return not old.tool or fuzz.WRatio(old.tool[:128].lower(), tool.lower()) >= _SIMILAR_NAME
+
+
+def _is_same(old: _Call, new: _Call) -> bool:
+    return old.is_valid and new.is_valid and same(old.values, new.values)
+
+
+def _nearness(old: _Call, new: _Call) -> float:
+    """Up to one point for each value that the calls share, less one for each that differs."""
+    points = 0.0
+    for key, value in new.values.items():
+        if key in old.values:
+            points += _likeness(old.values[key], value)
+        elif isinstance(value, str) and value:
+            # Arguments that could not be read still show what they were about.
+            points += value[:_COMPARED_CHARS] in old.written[: 8 * _COMPARED_CHARS]
+    return points
+
+
+def _likeness(old: Json, new: Json) -> float:
+    if same(old, new):
+        return 1
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return -1
+    words = (text[:_COMPARED_CHARS].casefold().split() for text in (old, new))
+    share = Indel.normalized_similarity(*words)
+    return share if share >= _REWORDED else -1

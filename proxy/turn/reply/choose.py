@@ -31,7 +31,7 @@ from proxy.turn.reply import comparing, silence, stalls
 from proxy.turn.reply.pairing import Candidate, sources_of, values_of
 from proxy.turn.reply.readings import Readings
 from repair import Unrepairable
-from repair.internal import MAX_CALLS, RULES, Document, Json, Leak, RawCalls, Rule
+from repair.internal import MAX_CALLS, RULES, Document, Json, Leak, RawCalls, Rule, strings_in
 
 # These say what is wrong with a text. Any other refusal says only that we could not read it.
 _SURE_FAULTS = ("cut-off", "duplicate-key")
@@ -52,7 +52,7 @@ class Choice(Struct, frozen=True):
 
 def choose(context: TurnContext, readings: Readings) -> Choice:
     choice = _among_the_readings(context, readings)
-    calls = stalls.without_floods(context, choice.calls)
+    calls = stalls.up_to_a_flood(context, readings, choice.calls)
     if any(map(stalls.is_a_flood, calls)):
         return replace(choice, calls=tuple(calls), stall=rules.FLOOD)
     is_swallowed = choice.problem and choice.problem is not wording.TOO_MANY_CALLS
@@ -64,7 +64,8 @@ def choose(context: TurnContext, readings: Readings) -> Choice:
 def _among_the_readings(context: TurnContext, readings: Readings) -> Choice:
     reported, raw = _reported(readings), readings.raw
     if len(reported) > MAX_CALLS:
-        floods = tuple(filter(stalls.is_a_flood, stalls.without_floods(context, reported)))[:1]
+        calls = stalls.up_to_a_flood(context, readings, reported)
+        floods = tuple(filter(stalls.is_a_flood, calls))
         return Choice(
             floods, readings.text.prose, problem=None if floods else wording.TOO_MANY_CALLS
         )
@@ -77,7 +78,10 @@ def _among_the_readings(context: TurnContext, readings: Readings) -> Choice:
     if choice.rules or (choice.calls and not readings.parser_failed):
         return choice
     if silence.was_swallowed(context, readings):
-        return Choice(choice.calls, choice.prose, problem=wording.swallowed(context.allowed.tools))
+        is_an_example = not choice.calls and context.only_to_see()
+        tools = context.allowed.tools
+        problem = wording.swallowed_example() if is_an_example else wording.swallowed(tools)
+        return Choice(choice.calls, choice.prose, problem=problem)
     return Choice((), choice.prose, doubt=choice.doubt or silence.doubt_of(context, readings))
 
 
@@ -154,8 +158,23 @@ class _Comparison:
         if arguments is None:
             return call
         name = call.call.full_name if arguments.refusal else written.name
-        return Candidate(
-            call.call, written.ending, dataclasses.replace(written, name=name, arguments=arguments)
+        leak = dataclasses.replace(written, name=name, arguments=arguments)
+        return self._unless_inexact(Candidate(call.call, written.ending, leak))
+
+    def _unless_inexact(self, restored: Candidate) -> Candidate:
+        """A tokenizer may turn `git add .` into `git add.`, and then our copy has two readings.
+
+        A word is still sure if the server's reading or the conversation has it too.
+        """
+        if not self.readings.reply.raw_may_lack_spaces:
+            return restored
+        texts = strings_in(restored.arguments.values)
+        words = {word for text in texts for word in comparing.words_that_may_lack_a_space(text)}
+        unsure = (word for word in words if word not in self._all_reported)
+        if all(any(word in said for said in self.context.seen()) for word in unsure):
+            return restored
+        return replace(
+            restored, fault=(RULES["ambiguous"], "It could not be read exactly. Make it again.")
         )
 
     def _better_arguments(self, number: int, written: Leak) -> Document | None:
@@ -203,7 +222,8 @@ class _Comparison:
         if len(self._sources) < len(self.reported) or "server call" in self.readings.reply.outputs:
             return {}
         unpaired = ((at, leak) for at, leak in enumerate(self._attempts) if at not in paired)
-        lost = [(at, Candidate.of(leak)) for at, leak in unpaired if self._was_lost(leak)]
+        restored = ((at, Candidate.of(leak)) for at, leak in unpaired if self._was_lost(leak))
+        lost = [(at, self._unless_inexact(call)) for at, call in restored]
         if not self.context.request.parallel_calls:
             lost = [] if self.reported else lost[:1]
         return dict(lost)

@@ -71,6 +71,11 @@ def words_written(written: str) -> set[str]:
     return {*_words(written), *_WORD.findall(_folded(written))}
 
 
+def words_that_may_lack_a_space(text: str) -> list[str]:
+    """Those with punctuation after their first character, which a tokenizer may have joined on."""
+    return [word for word in text.split() if re.search(r".[.?!,']", word)]
+
+
 def from_the_first(names: Collection[str], written: str) -> str:
     """Before a tool's name or a parameter's, the words of an unknown format are its own."""
     starts = [at for name in names if (at := written.find(name)) >= 0]

@@ -29,6 +29,8 @@ class Readings(Struct, frozen=True):
     parser_failed: bool = False
     stream_stopped: bool = False
     unseen_tokens: int = 0
+    output_tokens: int | None = None
+    met_its_limit: bool = False  # and was not stopped by us
 
 
 def readings_of(context: TurnContext, answer: Answer, reply: Reply) -> Readings:
@@ -48,6 +50,8 @@ def readings_of(context: TurnContext, answer: Answer, reply: Reply) -> Readings:
         parser_failed,
         stream_stopped=reply.finish is None and not answer.complete,
         unseen_tokens=0 if reply.calls else _unseen_tokens(answer, reply),
+        output_tokens=answer.output_tokens or reply.raw_tokens or None,
+        met_its_limit=ending == "length" and not answer.was_stopped,
     )
 
 
@@ -84,7 +88,7 @@ def _in_the_reasoning(context: TurnContext, reply: Reply, ending: Ending) -> tup
     """It is read only where it could count: if nothing else was said, and nothing was cut."""
     if reply.calls or reply.text.strip() or ending == "length":
         return ()
-    if not (reply.reasoning and context.rescues):
+    if not (reply.reasoning and context.rescues) or context.only_to_see():
         return ()
     tools, posture, echoes = context.allowed.toolset, context.profile.posture, context.echoes()
     return unless_it_raises(lambda: calls_that_end(reply.reasoning, tools, posture, echoes)) or ()
@@ -95,8 +99,12 @@ def _in_the_raw_text(
 ) -> RawCalls | None:
     if (text := raw_text_of(context, answer, reply)) is None:
         return None
-    tools, posture = context.allowed.toolset, context.profile.posture
-    return unless_it_raises(lambda: raw_calls(text, ending, tools, posture, context.echoes()))
+    tools, posture, echoes = context.allowed.toolset, context.text_posture, context.echoes()
+    # The user's message is read only where it could count: a call that the server parsed runs.
+    only_to_see = not reply.calls and context.only_to_see()
+    return unless_it_raises(
+        lambda: raw_calls(text, ending, tools, posture, echoes, lambda: only_to_see)
+    )
 
 
 def _unseen_tokens(answer: Answer, reply: Reply) -> int:

@@ -1,5 +1,6 @@
 """Replies that stall a run: a runaway, a flood of calls, and what is only counted."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -15,7 +16,12 @@ from proxy.model.verdict import Verdict
 from proxy.turn import wording
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.reply.loops import loop_at_the_end
+from proxy.turn.reply.loops import (
+    LEAST_CHARS,
+    LEAST_CHARS_AT_THE_LIMIT,
+    MOST_CHARS,
+    loop_at_the_end,
+)
 from proxy.turn.reply.pairing import Candidate
 from proxy.turn.reply.readings import Readings
 from proxy.turn.reply.repeats import same_call
@@ -23,23 +29,35 @@ from proxy.turn.reply.rule_errors import unless_it_raises
 from repair import Posture
 from repair.internal import Rule, raw_calls
 
-FLOOD_CALLS = 8
+# Fewer equal calls than this are dice or key presses, unless the reply ran into its token limit.
+FLOOD_CALLS, _FLOOD_CALLS_AT_THE_LIMIT = 25, 8
 _AFTER_THE_LAST_VALUE = 200  # characters that may close a call
+_ANY_CALL = Posture(disable={"shown-call"})
+_LETTER = re.compile(r"[^\W\d_]")
 
 
 def ran_away(context: TurnContext, readings: Readings, calls: Sequence[Candidate]) -> bool:
     reply = readings.reply
     if reply.finish is Finish.HALTED or (calls and readings.ending != "length"):
         return False
+    least = LEAST_CHARS_AT_THE_LIMIT if readings.met_its_limit else LEAST_CHARS
     # Text in a format that the client asked for is data, as arguments are.
-    last_words = [reply.text] if reply.latest == "text" and not context.request.formatted else []
-    if reply.latest == "reasoning" or not (reply.calls or reply.text.strip()):
-        last_words.append(reply.reasoning)
-    return any(_runs_away(context, text) for text in last_words)
+    is_writing = reply.latest == "text" and not context.request.formatted
+    if is_writing and _runs_away(context, reply.text, _visible_loop(reply.text, least)):
+        return True
+    is_thinking = reply.latest == "reasoning" or not (reply.calls or reply.text.strip())
+    thought = reply.reasoning if is_thinking else ""
+    return _runs_away(context, thought, loop_at_the_end(thought, least))
 
 
-def _runs_away(context: TurnContext, text: str) -> bool:
-    if not (laps := loop_at_the_end(text)) or not context.allows(rules.RUNAWAY):
+def _visible_loop(text: str, least_chars: int) -> str:
+    """Repeats with no letter are the rows of a grid or of a blank table, so far more are sound."""
+    laps = loop_at_the_end(text, least_chars)
+    return laps if not laps or _LETTER.search(laps) else loop_at_the_end(text, MOST_CHARS)
+
+
+def _runs_away(context: TurnContext, text: str, laps: str) -> bool:
+    if not (laps and context.allows(rules.RUNAWAY)):
         return False
     is_quoted = any(laps in said for said in context.seen())
     return not (is_quoted or _is_in_a_call(context, text, laps))
@@ -48,23 +66,29 @@ def _runs_away(context: TurnContext, text: str) -> bool:
 def _is_in_a_call(context: TurnContext, text: str, laps: str) -> bool:
     """Files repeat. So this holds also where the profile lets no text become a call."""
     tools, echoes = context.allowed.toolset, context.echoes()
-    raw = unless_it_raises(lambda: raw_calls(text, "length", tools, Posture(), echoes))
+    raw = unless_it_raises(lambda: raw_calls(text, "length", tools, _ANY_CALL, echoes))
     written = [leak.text for leak in raw.found.leaks[-1:]] if raw else []
     # If a call begins as the laps go, it is the markup that repeats, and no value.
     return any(laps.strip() in call and call[: len(laps) // 2] not in laps for call in written)
 
 
-def without_floods(context: TurnContext, calls: Sequence[Candidate]) -> list[Candidate]:
-    """Each flood as one faulty call. A cut call right after it is its next."""
-    if len(calls) < FLOOD_CALLS or not context.allows(rules.FLOOD):
+def up_to_a_flood(
+    context: TurnContext, readings: Readings, calls: Sequence[Candidate]
+) -> list[Candidate]:
+    """The calls before the first flood, and then the flood as one faulty call.
+
+    The calls after it are dropped, since they count on it: Enter without the steps down before
+    it picks another item of a menu.
+    """
+    least = _FLOOD_CALLS_AT_THE_LIMIT if readings.met_its_limit else FLOOD_CALLS
+    if len(calls) < least or not context.allows(rules.FLOOD):
         return list(calls)
     kept: list[Candidate] = []
     for _, equal in groupby(calls, lambda c: (c.call.full_name, c.call.arguments or c.text)):
         first, *others = equal
-        if len(others) + 1 >= FLOOD_CALLS and first.call.kind != "opaque":
-            kept.append(replace(first, fault=(rules.FLOOD, wording.flood(FLOOD_CALLS))))
-        elif not (first.ending == "length" and kept and is_a_flood(kept[-1])):
-            kept += [first, *others]
+        if len(others) + 1 >= least and first.call.kind != "opaque":
+            return [*kept, replace(first, fault=(rules.FLOOD, wording.flood(least)))]
+        kept += [first, *others]
     return kept
 
 
@@ -87,7 +111,9 @@ def _is_a_5xx_under_200(error: BackendError) -> bool:
 def only_counted(context: TurnContext, verdict: Verdict) -> Iterator[Rule]:
     """Signs that a sound turn has too: a file repeats, and an agent polls."""
     written = (each.markup or each.call.arguments for each in verdict.judged)
-    if any(loop_at_the_end(text[:-_AFTER_THE_LAST_VALUE]) for text in written):
+    if any(
+        loop_at_the_end(text[:-_AFTER_THE_LAST_VALUE], LEAST_CHARS_AT_THE_LIMIT) for text in written
+    ):
         yield rules.REPEATING_ARGUMENTS
     if context.request.repeats_a_call and any(_loops(context, call) for call in verdict.calls):
         yield rules.TURN_LOOP

@@ -14,7 +14,7 @@ defaults:
   rescue: true          # turn calls that leaked as text into real ones
   peek: auto            # read what the model really wrote: auto | always | never
   mend_requests: true   # mend and resend a request that the server rejects with a known error
-  constrain: false      # force the last re-ask into the schema; the model may then invent values
+  constrain: false      # force the last re-ask into the schema; the model may then have to guess
   observe: false        # true: count what would be done, and change nothing
   disable: []           # rule ids from docs/rules.md
 

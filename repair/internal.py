@@ -17,7 +17,6 @@ from repair.schema.nodes import Node
 from repair.schema.references import follow_pointer
 from repair.values import (
     MAX_CALLS,
-    Json,
     Path,
     fold,
     is_placeholder,

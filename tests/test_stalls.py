@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.turn.reply.loops import LEAST_CHARS_AT_THE_LIMIT, loop_at_the_end
-from proxy.turn.reply.tail import Tail
+from proxy.turn.reply.holder import Tail
+from proxy.turn.reply.stalls import LEAST_CHARS_AT_THE_LIMIT, loop_at_the_end
 from tests import wire
 from tests.backend import PROTOCOLS, SEVEN, TIMER, answer, calls, fails, says, streams
 from tests.clients import ERRORS

@@ -15,7 +15,7 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
 from proxy.model.verdict import Deliver
 from proxy.server.inspection import Inspector
-from proxy.server.pipeline import Rewriter
+from proxy.server.reader import Rewriter
 from proxy.telemetry.recorder import Telemetry
 from proxy.turn.settle import settle
 from proxy.wire import protocol_at

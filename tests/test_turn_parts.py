@@ -3,9 +3,9 @@
 import pytest
 
 from proxy.model.events import CallDelta, Finish
-from proxy.turn.reply import comparing
+from proxy.turn.reply import pairing
 from proxy.turn.reply.assembler import Assembler
-from proxy.turn.reply.raw_text import after_reasoning
+from proxy.turn.reply.readings import after_reasoning
 
 
 def assembled(*deltas, finish=Finish.CALLS):
@@ -88,7 +88,7 @@ def test_the_raw_text_begins_after_the_reasoning(raw, reasoning, rest):
     ],
 )
 def test_how_the_text_differs_from_the_servers_value(written, parsed, relation):
-    got = comparing.agree(written, parsed), comparing.has_more(written, parsed)
+    got = pairing.agree(written, parsed), pairing.has_more(written, parsed)
     assert got == (relation == "same", relation == "more")
 
 
@@ -96,4 +96,4 @@ def test_how_the_text_differs_from_the_servers_value(written, parsed, relation):
     ("written", "rest"), [("run ls run", "run ls run"), ("@use run ls", "run ls"), ("@use", "@use")]
 )
 def test_an_unknown_formats_words_begin_at_a_name(written, rest):
-    assert comparing.from_the_first(["run", "command"], written) == rest
+    assert pairing.from_the_first(["run", "command"], written) == rest

@@ -4,9 +4,10 @@ import yaml
 
 from proxy.cli.options import BadInput
 from proxy.config.profile_parser import ProfileError, parse
+from proxy.model import Json
 from proxy.model.profile import Profile
 from proxy.wire import rawjson
-from repair.internal import Json, strict_object
+from repair.internal import strict_object
 
 _FINISHES = {"length": "length", "unknown": None}
 

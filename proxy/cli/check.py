@@ -6,6 +6,7 @@ import click
 
 from proxy.cli import cases, display, options, saved
 from proxy.cli.options import BadInput
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish
@@ -14,10 +15,9 @@ from proxy.model.profile import Profile
 from proxy.model.verdict import Judged, Verdict
 from proxy.server.offline import Offline, unsound_schemas
 from proxy.telemetry import queries
-from proxy.wire import CHAT, rawjson
-from proxy.wire.protocol import Protocol
+from proxy.wire import CHAT, Protocol, rawjson
 from repair import Unrepairable
-from repair.internal import MAX_CALLS, Json
+from repair.internal import MAX_CALLS
 
 _FINISHES = {"length": Finish.LENGTH, "unknown": None}
 

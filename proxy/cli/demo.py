@@ -13,11 +13,11 @@ from yarl import URL
 from proxy.cli import display, options
 from proxy.cli.demo_replay import SCENES, TOOLS, Scene, backend
 from proxy.config.profile_file import ProfileFile
+from proxy.model import Json
 from proxy.model.settings import Settings
 from proxy.server import process
 from proxy.server.app import serving
 from proxy.telemetry import logs
-from repair.internal import Json
 
 # The demo's made-up models: how often each makes a mistake, and the User-Agent of its client.
 _MODELS = {"demo-small": (0.55, "demo"), "demo-large": (0.15, "opencode/demo")}

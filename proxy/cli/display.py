@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from repair.internal import Json
+from proxy.model import Json
 
 COLOURS = {"clean": "green", "repaired": "cyan", "reasked": "cyan", "refused": "red"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")

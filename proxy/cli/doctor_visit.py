@@ -18,10 +18,8 @@ from proxy.server import offline
 from proxy.server.backend_state import servers_of
 from proxy.server.offline import Offline, Server
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery
-from proxy.upstream.listings import Listing, listings_in
-from proxy.wire import CHAT, MESSAGES, RESPONSES, rawjson
-from proxy.wire.protocol import Protocol
+from proxy.upstream.discovery import Discovery, Listing, listings_in
+from proxy.wire import CHAT, MESSAGES, RESPONSES, Protocol, rawjson
 from repair.internal import clip, listed, quoted
 
 _CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}

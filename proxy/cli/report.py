@@ -7,7 +7,8 @@ import click
 from proxy.cli import cases, display, options
 from proxy.cli.check import captures, outcome_of_case
 from proxy.cli.options import BadInput
-from repair.internal import Json, listed
+from proxy.model import Json
+from repair.internal import listed
 
 
 @click.command()

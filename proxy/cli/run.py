@@ -31,8 +31,7 @@ from proxy.server.app import serving
 from proxy.telemetry import logs
 from proxy.telemetry.metrics import Metrics
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery, DiscoveryError, Unlisted
-from proxy.upstream.listings import Listing
+from proxy.upstream.discovery import Discovery, DiscoveryError, Listing, Unlisted
 from repair.internal import listed
 
 _SMALL_CONTEXT = 16_000  # an agent's prompt and tools can take more than this

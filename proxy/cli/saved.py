@@ -7,10 +7,10 @@ from typing import BinaryIO
 import json5
 
 from proxy.cli.options import BadInput
-from proxy.wire import CHAT, OLLAMA, PROTOCOLS, RESPONSES, rawjson
+from proxy.model import Json
+from proxy.wire import CHAT, OLLAMA, PROTOCOLS, RESPONSES, Protocol, rawjson
 from proxy.wire.editor import Editor
-from proxy.wire.protocol import Protocol
-from repair.internal import Json, function_in
+from repair.internal import function_in
 
 _HTTP_HEAD = re.compile(r"\A(?:HTTP/\d.*?\r?\n\r?\n)+", re.DOTALL)
 _EVENTS = re.compile(r"data:|event:|:")

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from proxy.cli import display, options
+from proxy.model import Json
 from proxy.model.profile import Profiles
 from proxy.telemetry import queries
 from proxy.telemetry.advice import advice_for, profile_lines
 from proxy.telemetry.figures import FATES
-from repair.internal import Json
 
 _TURN_COLUMNS = ("turns", "ok without", "ok with proxy", "re-asks", "re-ask tokens")
 _TOOL_COLUMNS = ("model", "tool", "calls", "clean", "repaired", "reasked", "refused")

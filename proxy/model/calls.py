@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from proxy.model import Json
 from repair import Toolset
-from repair.internal import Json
 
 # A `custom` tool takes free text. An `opaque` one has no schema that we could check.
 ToolKind = Literal["function", "custom", "opaque"]

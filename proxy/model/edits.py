@@ -5,9 +5,9 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.request import PeekWay
-from repair.internal import Json
 
 Shape = Literal[
     "system first",

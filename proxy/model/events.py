@@ -11,9 +11,10 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall, ToolKind
 from proxy.model.errors import ApiError, BackendError
-from repair.internal import Json, Rule
+from repair.internal import Rule
 
 
 class Finish(Enum):

@@ -8,9 +8,9 @@ from typing import Literal
 
 from yarl import URL
 
+from proxy.model import Json
 from proxy.model.settings import DEFAULT_UPSTREAM
 from repair import Posture
-from repair.internal import Json
 
 _USUAL_NAME_CHARS = 256
 DEFAULT_URL = URL(DEFAULT_UPSTREAM)

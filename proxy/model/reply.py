@@ -4,10 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.errors import BackendError
 from proxy.model.events import Finish, Usage
-from repair.internal import Json, Rule, Scanner
+from repair.internal import Rule, Scanner
 
 Part = Literal["reasoning", "text", "call"]
 

@@ -4,13 +4,14 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Usage
 from proxy.model.profile import LastResort
 from proxy.model.reply import Reply
 from repair import Clean, Ending, Outcome, Repaired, Unrepairable
-from repair.internal import Json, Rule
+from repair.internal import Rule
 
 TurnOutcome = Literal["clean", "repaired", "reasked", "refused"]
 # A profile's key, and its value. For `aliases` and `disable`: what to add, and what to take out.

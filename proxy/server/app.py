@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import ctypes
+import gc
 import logging
 import socket
 import traceback
@@ -16,15 +18,13 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import MAX_HEADER_BYTES, Settings
 from proxy.server import offload, own_routes
 from proxy.server.access import Access
-from proxy.server.backend_state import BackendState
+from proxy.server.backend_state import BackendState, Services
 from proxy.server.body import RequestBody, is_readable, read_body, upload
-from proxy.server.errors import COUNT_TOKENS, error_response, passed_on
-from proxy.server.forwarder import Services
 from proxy.server.inspection import Inspector, Relay, routed
-from proxy.server.memory import release_when_quiet
-from proxy.server.model_list import list_models
-from proxy.server.routes import Unserved
-from proxy.server.translating import Router
+from proxy.server.own_routes import list_models
+from proxy.server.relay import COUNT_TOKENS, error_response, passed_on
+from proxy.server.router import Router
+from proxy.server.when_to_translate import Unserved
 from proxy.telemetry.recorder import Telemetry
 from proxy.telemetry.requests import (
     BACKENDS_ERROR,
@@ -35,9 +35,8 @@ from proxy.telemetry.requests import (
 )
 from proxy.upstream import backends
 from proxy.upstream.headers import REWRITTEN, end_to_end
-from proxy.wire import protocol_at, rawjson
+from proxy.wire import Protocol, protocol_at, rawjson
 from proxy.wire.editor import model_in
-from proxy.wire.protocol import Protocol
 from proxy.wire.translation import estimated_tokens
 
 log = logging.getLogger("toolmend")
@@ -48,6 +47,8 @@ _MODEL_ROUTES = (
     *("/completions", "/embeddings", "/rerank", "/count_tokens", "/tokenize"),
     *("/api/generate", "/api/embed", "/api/show"),
 )
+_QUIET_SECONDS = 10
+_FEW_CONNECTIONS = 100  # with more, a collection would be a pause that their streams can feel
 
 
 class Proxy:
@@ -140,7 +141,7 @@ class Proxy:
         profile, model = plan.context.profile, plan.editor.request.model
         record.model, record.client = plan.context.request.model, plan.context.client.name
         server = await self.backend_state.server(profile, model, http.headers)
-        return await self._router.serve(http, plan.before(server))
+        return await self._router.serve(http, plan.with_server(server))
 
     async def _count_tokens(self, http: web.BaseRequest, profiles: Profiles) -> web.StreamResponse:
         """The backend's count, or our estimate if it has none."""
@@ -232,3 +233,16 @@ async def serving(
         await proxy.backend_state.close()
         await proxy.backends.close()
         await proxy.telemetry.close()
+
+
+async def release_when_quiet(server: web.Server) -> None:
+    seen = released = 0
+    while True:
+        await asyncio.sleep(_QUIET_SECONDS)
+        before, seen = seen, server.requests_count
+        if released != seen == before and len(server.connections) < _FEW_CONNECTIONS:
+            released = seen
+            gc.collect()
+            # glibc keeps freed pages unless it is asked. Other C libraries lack the function.
+            with contextlib.suppress(AttributeError, OSError, TypeError):
+                ctypes.CDLL(None).malloc_trim(0)

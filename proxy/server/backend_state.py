@@ -11,20 +11,21 @@ from cachetools import LRUCache, TTLCache
 from multidict import CIMultiDict
 from yarl import URL
 
+from proxy.model import Json
 from proxy.model.calls import AllowedTools
 from proxy.model.edits import Peek
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
-from proxy.model.settings import shown
-from proxy.server.routes import Lack
+from proxy.model.settings import Settings, shown
+from proxy.server.when_to_translate import Lack
+from proxy.telemetry.recorder import Telemetry
 from proxy.turn.known import servers
 from proxy.turn.known.servers import UNKNOWN, Server
 from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
-from proxy.upstream.listings import Listing, listings_in
+from proxy.upstream.discovery import Listing, listings_in
 from proxy.wire import rawjson
 from proxy.wire.translation import late_system
-from repair.internal import Json
 
 log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
@@ -203,3 +204,13 @@ class BackendState:
 
 def servers_of(listings: Iterable[Listing]) -> dict[str, Server]:
     return {listing.id: servers.by_owner(str(listing.owned_by)) for listing in listings}
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """What all requests share."""
+
+    backends: Backends
+    backend_state: BackendState
+    telemetry: Telemetry
+    settings: Settings

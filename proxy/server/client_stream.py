@@ -11,7 +11,7 @@ from multidict import CIMultiDict
 from proxy.model import rules
 from proxy.model.settings import CHARS_PER_TOKEN, Settings
 from proxy.server.inspection import Plan
-from proxy.server.pipeline import encoder_for
+from proxy.server.reader import encoder_for
 from proxy.telemetry.requests import current_request
 
 log = logging.getLogger("toolmend")

@@ -19,20 +19,20 @@ from proxy.model.reply import Answer
 from proxy.model.settings import MAX_HELD_BYTES
 from proxy.model.verdict import Deliver, Fail, Settled, Stall
 from proxy.server import offload
+from proxy.server.backend_state import Services
 from proxy.server.client_stream import ClientStream
-from proxy.server.errors import OUTCOME, as_the_requests, error_response
-from proxy.server.forwarder import Forwarder, Sent, Services
+from proxy.server.forwarder import Forwarder, Sent
 from proxy.server.inspection import Plan
-from proxy.server.pipeline import as_blank, read_plain, read_stream
-from proxy.server.relay import pump, streams
-from proxy.server.routes import Unserved
+from proxy.server.reader import as_blank, read_plain, read_stream
+from proxy.server.relay import OUTCOME, error_response, pump, record_error, streams
 from proxy.server.stream_reader import StreamReader
+from proxy.server.when_to_translate import Unserved
 from proxy.telemetry.requests import BACKENDS_ERROR, current_request
 from proxy.turn.context import TurnContext
 from proxy.turn.recover.reask import Asking
 from proxy.turn.reply.stalls import is_an_empty_200
 from proxy.turn.request.outbound import Sending
-from proxy.turn.settle import is_the_backends_own, settle
+from proxy.turn.settle import is_backend_error, settle
 from proxy.upstream.backends import FAILURES
 from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire.decoder import error_in_body
@@ -68,7 +68,7 @@ class Exchange:
             if not (self._client and self._client.is_open):
                 raise
             self._release()
-            return await self._client.end(self._client.encoder.fail(as_the_requests(error)))
+            return await self._client.end(self._client.encoder.fail(record_error(error)))
         finally:
             if self._client:
                 self._client.stop()
@@ -126,7 +126,7 @@ class Exchange:
         client, status = self._client, sent.upstream.status
         headers = end_to_end(sent.upstream.headers, REWRITTEN)
         as_sent = web.Response(status=status, headers=headers, body=body)
-        if answer is None or is_the_backends_own(self._context, answer):
+        if answer is None or is_backend_error(self._context, answer):
             if client and client.is_open:
                 raise relayed((answer and answer.error) or error_in_body(status, body))
             if status == 200 and not answer and self._plan.is_judged:
@@ -235,7 +235,7 @@ class Exchange:
             return None
         if wait := sent.upstream.headers.get("Retry-After"):
             self._when_to_retry = {"Retry-After": wait}
-        if answer is None or is_the_backends_own(self._context, answer):
+        if answer is None or is_backend_error(self._context, answer):
             log.warning(
                 "a re-ask failed: the backend answered with status %d", sent.upstream.status
             )
@@ -292,7 +292,7 @@ def _last_bytes(client: ClientStream, settled: Settled, answer: Answer) -> bytes
     if isinstance(conclusion, Deliver):
         return encoder.close(conclusion)
     if isinstance(conclusion, Fail):
-        return encoder.fail(as_the_requests(conclusion.error))
+        return encoder.fail(record_error(conclusion.error))
     current_request.get().error = BACKENDS_ERROR
     message = answer.error.message if answer.error else ""
     return encoder.relay_error(instead=ApiError(500, "upstream_error", message))

@@ -15,17 +15,15 @@ from proxy.model.edits import BuildOn, Edit, Peek
 from proxy.model.errors import ApiError, BackendError
 from proxy.model.events import Failed
 from proxy.model.reply import Answer, Reply
-from proxy.model.settings import Settings
 from proxy.server import offload
-from proxy.server.backend_state import BackendState
+from proxy.server.backend_state import Services
 from proxy.server.inspection import Plan
 from proxy.server.relay import streams
-from proxy.server.routes import Unserved, lack_shown_by
-from proxy.telemetry.recorder import Telemetry
+from proxy.server.when_to_translate import Unserved, lack_shown_by
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.request import outbound, prompt_cut
 from proxy.turn.request.outbound import Sending, Workarounds
-from proxy.upstream.backends import FAILURES, Backends
+from proxy.upstream.backends import FAILURES
 from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
 from proxy.wire import chat_route_beside, rawjson
 from proxy.wire.decoder import error_in_body
@@ -33,16 +31,6 @@ from repair.internal import Rule, clip
 
 log = logging.getLogger("toolmend")
 _DETOKENIZE_SECONDS = 5  # the reply is finished, and waits for it
-
-
-@dataclass(frozen=True, slots=True)
-class Services:
-    """What all requests share."""
-
-    backends: Backends
-    backend_state: BackendState
-    telemetry: Telemetry
-    settings: Settings
 
 
 @dataclass(slots=True)

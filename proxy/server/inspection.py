@@ -17,9 +17,8 @@ from proxy.turn.known.clients import Client
 from proxy.turn.known.servers import Server
 from proxy.turn.request.allowed_tools import AllowedToolsCache, allowed_tools
 from proxy.turn.request.earlier_calls import mended_arguments
-from proxy.wire import CHAT, rawjson
+from proxy.wire import CHAT, Protocol, rawjson
 from proxy.wire.editor import Editor, model_in, with_model
-from proxy.wire.protocol import Protocol
 from proxy.wire.translation import TRANSLATIONS, Writer, late_system
 
 
@@ -39,7 +38,7 @@ class Plan:
     context: TurnContext
     writer: Writer | None = None  # if the client speaks another protocol
 
-    def before(self, server: Server) -> "Plan":
+    def with_server(self, server: Server) -> "Plan":
         if server is self.context.server:
             return self
         return Plan(self.protocol, self.editor, replace(self.context, server=server))

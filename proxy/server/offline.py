@@ -8,8 +8,8 @@ from proxy.model.events import CallDone, End, Event, Finish, Finished, Text
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.verdict import Verdict
-from proxy.server import routes
-from proxy.server.pipeline import read_plain, read_stream
+from proxy.server import when_to_translate
+from proxy.server.reader import read_plain, read_stream
 from proxy.turn.context import TurnContext
 from proxy.turn.known.clients import BY_NAME
 from proxy.turn.known.servers import BY_NAME as SERVERS
@@ -19,10 +19,10 @@ from proxy.turn.request.allowed_tools import allowed_tools
 from proxy.turn.request.mends import mends_for
 from proxy.turn.request.prompt_cut import ADVICE as CONTEXT_ADVICE
 from proxy.turn.request.schemas import unsound_places
-from proxy.turn.settle import is_the_backends_own, verdicts_on
+from proxy.turn.settle import is_backend_error, verdicts_on
+from proxy.wire import Protocol
 from proxy.wire.decoder import error_in_body
 from proxy.wire.editor import Editor
-from proxy.wire.protocol import Protocol
 from repair.internal import Rule, clip, quoted
 
 __all__ = ["CONTEXT_ADVICE", "SERVERS", "Offline", "Server", "unsound_schemas", "usual_among"]
@@ -68,16 +68,18 @@ class Offline:
     def route(self, server: Server, status: int, body: bytes) -> tuple[bool, str]:
         """Whether this answer shows that the route is missing, and why chat would be taken."""
         context = replace(self.context, server=server)
-        is_missing = routes.lacks_the_route(self.protocol.name, error_in_body(status, body))
-        if routes.must_translate(context, ["the route"] if is_missing else []):
+        is_missing = when_to_translate.lacks_the_route(
+            self.protocol.name, error_in_body(status, body)
+        )
+        if when_to_translate.must_translate(context, ["the route"] if is_missing else []):
             return (
                 is_missing,
                 "the backend lacks its route" if is_missing else "the profile says so",
             )
-        return is_missing, routes.gain_from_chat(context)
+        return is_missing, when_to_translate.gain_from_chat(context)
 
     def _verdicts(self, answer: Answer | None) -> tuple[Verdict, ...] | None:
-        if answer is None or is_the_backends_own(self.context, answer):
+        if answer is None or is_backend_error(self.context, answer):
             return None
         return verdicts_on(self.context, answer)
 

@@ -1,25 +1,30 @@
-"""Our own routes, under one prefix so that the backend's stay reachable."""
+"""The routes that we answer ourselves: those under /_toolmend/, and a merged list of models."""
 
 import asyncio
 import heapq
+import logging
 import sqlite3
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.config.environment import default_store
 from proxy.config.profile_file import ProfileFile
+from proxy.model import Json
 from proxy.model.errors import ApiError
-from proxy.model.profile import Profiles
+from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings, shown
 from proxy.server.access import Access
 from proxy.telemetry import queries
 from proxy.telemetry.advice import advice_for
 from proxy.telemetry.recorder import Telemetry
-from repair.internal import Json
+from proxy.upstream.backends import Backends
+from proxy.upstream.discovery import entries_in
+from proxy.wire import rawjson
 
 PREFIX = "/_toolmend/"
 _HEADERS = {
@@ -33,6 +38,8 @@ _HEADERS = {
 }
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _RECENT = 50
+log = logging.getLogger("toolmend")
+_LISTING_SECONDS = 5
 
 
 def is_ours(path: str) -> bool:
@@ -148,3 +155,50 @@ def _page() -> dict[str, bytes]:
     """The dashboard's files. A request only picks one of them, and never makes a path."""
     folder = files("proxy.telemetry").joinpath("page")
     return {f.name: f.read_bytes() for f in folder.iterdir() if f.name.rpartition(".")[2] in _TYPES}
+
+
+async def list_models(
+    target: str, headers: CIMultiDict[str], backends: Backends, profiles: Profiles
+) -> web.Response:
+    """One backend that is down does not fail the list.
+
+    The client's request, with its key, is for the default backend. The others get one of our own.
+    """
+    asked, own_headers = profiles.one_for_each_backend, CIMultiDict({"User-Agent": "toolmend"})
+    results = await asyncio.gather(
+        _models(target, headers, backends, asked[0]),
+        *(_models("/v1/models", own_headers, backends, each) for each in asked[1:]),
+    )
+    errors = [result for result in results if isinstance(result, ApiError)]
+    if len(errors) == len(results):
+        raise errors[0]
+    for error in errors:
+        log.warning("left out of the model list: %s", error)
+    merged: dict[str, Json] = {}
+    for profile, result in zip(asked, results, strict=True):
+        for model in result if isinstance(result, list) else ():
+            is_routed_here = profiles.for_model(model["id"]).upstream == profile.upstream
+            if is_routed_here or model["id"] not in merged:
+                merged[model["id"]] = model
+    for alias, model in profiles.aliases.items():
+        merged.setdefault(alias, {"object": "model", **merged.get(model, {}), "id": alias})
+    body = rawjson.dumps({"object": "list", "data": list(merged.values())})
+    return web.Response(body=body, content_type="application/json")
+
+
+async def _models(
+    target: str, headers: CIMultiDict[str], backends: Backends, profile: Profile
+) -> list[Json] | ApiError:
+    try:
+        async with asyncio.timeout(_LISTING_SECONDS):
+            response = await backends.send(profile, "GET", target, headers, None, decompress=True)
+            async with response:
+                entries = entries_in(await backends.read(response, profile))
+    except ApiError as error:
+        return error
+    except TimeoutError:
+        entries = None
+    if entries is None:
+        text = f"The backend at {shown(profile.upstream)} gave no list of models."
+        return ApiError(502, "upstream_broken", text)
+    return entries

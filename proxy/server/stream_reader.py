@@ -7,7 +7,7 @@ from proxy.server import offload
 from proxy.server.client_stream import ClientStream
 from proxy.server.forwarder import Sent
 from proxy.server.inspection import Plan
-from proxy.server.pipeline import Rewriter
+from proxy.server.reader import Rewriter
 from proxy.telemetry.requests import current_request
 from proxy.turn.settle import is_worth_stopping
 from proxy.upstream.backends import FAILURES, Backends, salvage
@@ -75,7 +75,7 @@ class StreamReader:
 
     async def _stopped(self) -> Answer | None:
         holder, context = self._holder, self._context
-        holder.acquit()
+        holder.postpone_stall_check()
         if holder.done or holder.has_finished:
             return None
         answer = await offload.run(holder.size, holder.if_stopped)

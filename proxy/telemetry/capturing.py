@@ -4,6 +4,7 @@ import json
 from importlib.metadata import version
 from time import time
 
+from proxy.model import Json
 from proxy.model.calls import AllowedTools, ToolCall
 from proxy.model.hints import call_hints
 from proxy.model.profile import Profile
@@ -12,7 +13,6 @@ from proxy.telemetry.account import FirstCall, last_resort
 from proxy.telemetry.batch import Capture
 from proxy.telemetry.requests import current_request
 from repair import Unrepairable
-from repair.internal import Json
 
 _VERSION = version("toolmend")
 _MAX_CHARS = 1 << 18

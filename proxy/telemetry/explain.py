@@ -9,7 +9,7 @@ from proxy.model.hints import HintRow, recorded_hints, reply_hints, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.verdict import Settled, Stall, Verdict
 from proxy.telemetry.account import tool_label
-from proxy.telemetry.logs import word
+from proxy.telemetry.logs import quoted_if_needed
 from proxy.telemetry.requests import RequestRecord, current_request
 
 log, _access_log = logging.getLogger("toolmend"), logging.getLogger("toolmend.access")
@@ -27,15 +27,21 @@ _ACCESS_FIELDS = (
 def access(record: RequestRecord) -> None:
     fields = record.when_over()
     known = (key for key in _ACCESS_FIELDS if fields[key] not in ("", None))
-    rest = " ".join(f"{key}={word(str(fields[key]))}" for key in known)
-    values = record.method, word(fields["path"]), record.status, rest
+    rest = " ".join(f"{key}={quoted_if_needed(str(fields[key]))}" for key in known)
+    values = record.method, quoted_if_needed(fields["path"]), record.status, rest
     _access_log.info("%s %s %d %s", *values, extra={"fields": fields})
 
 
 def failure(record: RequestRecord) -> None:
     """A backend's own words may quote the prompt, so they are left out."""
     fields, reason = record.when_over(), record.reason and f": {record.reason}"
-    values = record.error, record.status, word(fields["path"]), json.dumps(fields["model"]), reason
+    values = (
+        record.error,
+        record.status,
+        quoted_if_needed(fields["path"]),
+        json.dumps(fields["model"]),
+        reason,
+    )
     log.warning("failed error=%s status=%d path=%s model=%s%s", *values, extra={"fields": fields})
 
 
@@ -89,4 +95,4 @@ def changes(kind: str, model: str, attempt: int, hints: list[HintRow], profile: 
     where = f" on re-ask {attempt}" if attempt else " (observed only)" if observed else ""
     extra = {"fields": fields | {"observed": observed}}
     line = "%s%s model=%s tool=%s %s"
-    log.info(line, kind, where, json.dumps(model), word(tool or "-"), made, extra=extra)
+    log.info(line, kind, where, json.dumps(model), quoted_if_needed(tool or "-"), made, extra=extra)

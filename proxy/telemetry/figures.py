@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.telemetry.requests import BACKENDS_ERROR, REJECTED_KEY
-from repair.internal import RULES, Json
+from repair.internal import RULES
 
 Row: TypeAlias = dict[str, Json]
 RECURRING = 3  # from this many times on, something is worth a word of advice

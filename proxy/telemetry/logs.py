@@ -9,7 +9,7 @@ from proxy.telemetry.requests import current_request
 _SHORT_NAMES = {"request_id": "request", "response_id": "response", "key_name": "key"}
 
 
-def word(name: str) -> str:
+def quoted_if_needed(name: str) -> str:
     """A client may send any name, and it must not start a log line or a field of its own."""
     return name if name.isprintable() and not {" ", '"'}.intersection(name) else json.dumps(name)
 
@@ -22,7 +22,9 @@ def _identity() -> dict[str, str]:
 class _Text(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         first, newline, rest = super().formatMessage(record).partition("\n")
-        fields = (f"{_SHORT_NAMES.get(key, key)}={word(v)}" for key, v in _identity().items())
+        fields = (
+            f"{_SHORT_NAMES.get(key, key)}={quoted_if_needed(v)}" for key, v in _identity().items()
+        )
         return " ".join((first, *fields)) + newline + rest
 
 

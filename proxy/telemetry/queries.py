@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from proxy.model import Json
 from proxy.telemetry import figures
 from proxy.telemetry.batch import StallCounts, TurnCounts
 from proxy.telemetry.migrations import VERSION, migrate, version_of
-from repair.internal import Json
 
 PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
 MAX_ROWS = 1000

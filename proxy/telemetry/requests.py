@@ -10,8 +10,9 @@ from typing import Literal
 
 from multidict import CIMultiDict
 
+from proxy.model import Json
 from proxy.model.hints import HintRow
-from repair.internal import Json, clip
+from repair.internal import clip
 
 ID_HEADER, _BACKENDS_ID_HEADER = "X-Request-Id", "X-Upstream-Request-Id"
 BACKENDS_ERROR, REJECTED_KEY = "backend_error", "invalid_api_key"

@@ -1,7 +1,10 @@
 """What one turn goes by."""
 
+import logging
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from proxy.model.calls import AllowedTools
 from proxy.model.profile import Profile
@@ -14,6 +17,8 @@ from repair import Call, Posture
 from repair.internal import RULES, Echoes, History, Rule, Scanner, asks_only_to_see
 
 _SHOWN_CALL = RULES["shown-call"]
+T = TypeVar("T")
+log = logging.getLogger("toolmend")
 
 
 @dataclass(slots=True)
@@ -109,3 +114,13 @@ class TurnContext:
         results = [message.text for message in self.conversation if message.role == "tool"]
         calls = [call for message in self.conversation for call in message.calls]
         return History(results, [Call(call.full_name, call.arguments) for call in calls])
+
+
+def unless_it_raises(work: Callable[[], T]) -> T | None:
+    try:
+        return work()
+    except Exception as error:
+        # The message may hold values, so only the kind and the place are logged.
+        trace = "".join(traceback.format_tb(error.__traceback__))
+        log.error("a rule raised %s\n%s", type(error).__name__, trace)
+        return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.errors import BUSY, ApiError
 from proxy.model.events import Finish, Usage
 from proxy.model.hints import call_hints, hints_of, rule_hints
@@ -29,7 +29,7 @@ from proxy.turn.reply.delivery import delivery, followed_by, is_changed
 from proxy.turn.reply.judge import judge, trusted
 from proxy.turn.reply.policy import permitted, within_the_allowlist
 from proxy.turn.reply.stalls import only_counted
-from repair.internal import Json, Rule
+from repair.internal import Rule
 
 
 def verdicts_on(context: TurnContext, answer: Answer) -> tuple[Verdict, ...]:
@@ -38,7 +38,7 @@ def verdicts_on(context: TurnContext, answer: Answer) -> tuple[Verdict, ...]:
     return tuple(permitted(context, judge(context, answer, reply)) for reply in answer.replies)
 
 
-def is_the_backends_own(context: TurnContext, answer: Answer) -> bool:
+def is_backend_error(context: TurnContext, answer: Answer) -> bool:
     """Whether the answer is an error that has nothing to do with a call."""
     if answer.error is None or not answer.error.is_fatal:
         return False
@@ -52,7 +52,7 @@ def is_worth_stopping(context: TurnContext, answer: Answer) -> bool:
 
 
 def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
-    if is_the_backends_own(context, answer):
+    if is_backend_error(context, answer):
         return Settled(RelayError(), "clean")
     first = verdicts_on(context, answer)
     failed = FailedTurn(context, answer, first)

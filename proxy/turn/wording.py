@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 
 from proxy.model import rules
-from proxy.model.verdict import Doubt, Forbidden
+from proxy.model.verdict import Doubt, Forbidden, Verdict
 from repair import Unrepairable
-from repair.internal import MARK, MAX_CALLS, Rule, listed_names, quoted
+from repair.internal import (
+    MARK,
+    MAX_CALLS,
+    Rule,
+    listed_names,
+    quoted,
+)
 
 ERROR_TOOL = "toolmend_error"
 _MAX_COACHED = 8
@@ -98,3 +104,8 @@ def coaching_of(refusals: Iterable[Unrepairable], separator: str = "\n\n") -> st
 def _coaching(text: str, name: str | None) -> str:
     opening = "" if name is None else f"The call to {quoted(name)} did not run. "
     return f"{MARK} {opening}{text}"
+
+
+def coaching_for(verdict: Verdict) -> str:
+    lines = coaching_of(verdict.refusals, "\n"), verdict.doubt.note if verdict.doubt else ""
+    return "\n".join(filter(None, lines))

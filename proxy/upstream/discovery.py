@@ -11,17 +11,43 @@ from multidict import CIMultiDict
 from rapidfuzz import process as fuzzy
 from yarl import URL
 
+from proxy.model import Json
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
 from proxy.upstream.backends import Backends
-from proxy.upstream.listings import Listing, listings_in
 from repair.internal import listed, quoted
 
 T = TypeVar("T")
 _ANSWER_SECONDS = 10
 _LOADING_SECONDS = 300
 _POLL_SECONDS = 0.25
+
+
+class Listing(Struct):
+    """An entry of /v1/models. Only `id` is standard, so the rest may be anything."""
+
+    id: str
+    max_model_len: object = None  # vLLM and SGLang
+    max_input_tokens: object = None  # LiteLLM
+    meta: object = None  # llama.cpp, as is the rest
+    owned_by: object = None
+    aliases: object = None
+    status: object = None  # only from a router, which has several models to choose from
+
+
+def entries_in(body: bytes) -> list[dict[str, Json]] | None:
+    """None if `body` is no list of models."""
+    try:
+        entries = msgspec.json.decode(body)["data"] or []  # null from an Ollama without models
+        return [entry for entry in entries if isinstance(entry["id"], str)]
+    except (ValueError, RecursionError, TypeError, LookupError):
+        return None
+
+
+def listings_in(body: bytes) -> list[Listing] | None:
+    entries = entries_in(body)
+    return None if entries is None else msgspec.convert(entries, list[Listing])
 
 
 class _Slot(Struct):

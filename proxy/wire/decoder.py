@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import ClassVar
 
+from proxy.model import Json
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError, BackendError, broken
 from proxy.model.events import (
@@ -23,7 +24,6 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.framing import SSE, Framer, sse_data
 from proxy.wire.runs import Template, template_of
-from repair.internal import Json
 
 Piece = Text | Thought | CallDelta
 _AFTER_A_MISS = 4096  # bytes
@@ -32,13 +32,13 @@ _ERROR_FRAME = re.compile(rb"event: ?error\s|error:")
 
 
 class Decoder(ABC):
-    """`ours` are our edits to the request. What only they brought is taken out of each frame."""
+    """`our_edits` are those to the request. What only they asked for is removed from each frame."""
 
     boundary: ClassVar = SSE
     counter: ClassVar[str] = ""  # a key whose value differs in every frame
 
-    def __init__(self, ours: Sequence[Edit] = ()) -> None:
-        self.ours = ours
+    def __init__(self, our_edits: Sequence[Edit] = ()) -> None:
+        self.our_edits = our_edits
         self._framer = Framer(self.boundary)
         self.pending = self._framer.pending
         self.response_id = ""
@@ -49,7 +49,7 @@ class Decoder(ABC):
         self._like: Piece = Text("")  # the event that the template was made from
 
     @staticmethod
-    def trimmed(body: bytes, ours: Sequence[Edit]) -> bytes:
+    def trimmed(body: bytes, our_edits: Sequence[Edit]) -> bytes:
         """A plain body without the bulk that our edits brought, and that nobody reads."""
         return body
 

@@ -8,15 +8,14 @@ from typing import ClassVar
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from proxy.model import edits
+from proxy.model import Json, edits
 from proxy.model.calls import DeclaredTool, ToolKind
 from proxy.model.edits import Edit
+from proxy.model.history import CallTurn, HistoryFormat, Part, Result, Said
 from proxy.model.request import EQUAL_CALLS, Message, Request, ToolChoice
 from proxy.wire import rawjson
-from proxy.wire.history import CallTurn, HistoryFormat, Part, Result, Said
 from proxy.wire.rawjson import NULL, without
 from proxy.wire.reshaping import RESHAPES, tools_as_text
-from repair.internal import Json
 
 Fields = dict[str, Json]
 # From a tool and its entry in `tools` to a new entry, or to None.

@@ -4,28 +4,28 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
+from proxy.model import Json
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
 from proxy.model.events import End, Event, Failed, Junk, Other, Text, Thought
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
-from repair.internal import Json
 
 
 class Encoder(ABC):
-    """`ours` are our edits to the request. The client sees nothing that only they brought."""
+    """`our_edits` are our edits to the request. The client sees nothing that only they brought."""
 
     content_type: ClassVar[str] = "text/event-stream"
 
-    def __init__(self, model: str, ours: Sequence[Edit] = ()) -> None:
-        self.model, self.ours = model, ours
+    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
+        self.model, self.our_edits = model, our_edits
         self._backends_error = b""
         self._terminator = b""
         self.stand_in_id = ""  # of a stream that we began before the backend did
 
-    def expect(self, ours: Sequence[Edit]) -> None:
+    def expect(self, our_edits: Sequence[Edit]) -> None:
         """A response to a request with these edits follows. One before it held no reply."""
-        self.ours, self._backends_error, self._terminator = ours, b"", b""
+        self.our_edits, self._backends_error, self._terminator = our_edits, b"", b""
 
     @classmethod
     def error(cls, error: ApiError) -> dict[str, Json]:
@@ -35,7 +35,7 @@ class Encoder(ABC):
 
     def whole(self, body: bytes | None, conclusion: Deliver) -> bytes:
         """A plain response. There is no `body` if the backend gave only an error."""
-        body = rawjson.dumps(self._blank()) if body is None else self._without_ours(body)
+        body = rawjson.dumps(self._blank()) if body is None else self._without_our_extras(body)
         if conclusion.report is None:
             return body
         document = self._rewritten(rawjson.loads_to_rewrite(body), conclusion)
@@ -64,7 +64,7 @@ class Encoder(ABC):
             self._backends_error + self._terminator if self._backends_error else self.fail(instead)
         )
 
-    def _without_ours(self, body: bytes) -> bytes:
+    def _without_our_extras(self, body: bytes) -> bytes:
         return body
 
     def progress(self, tokens: int) -> bytes:

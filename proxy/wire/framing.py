@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
+from proxy.model import Json
 from proxy.model.errors import over_limit
 from proxy.model.settings import MAX_EVENT_BYTES, MIB
 from proxy.wire.rawjson import dumps
-from repair.internal import Json
 
 
 class Boundary(NamedTuple):

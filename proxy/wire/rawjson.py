@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from repair.internal import Json
+from proxy.model import Json
 
 S = TypeVar("S", bound=Struct)
 

@@ -7,9 +7,9 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
+from proxy.model import Json
 from proxy.model.edits import Shape, ToolsAsText
-from proxy.wire.history import CallTurn, HistoryFormat, Part, Result, Said
-from repair.internal import Json
+from proxy.model.history import CallTurn, HistoryFormat, Part, Result, Said
 
 _SYSTEM_ROLES = ("system", "developer")
 _OPENING = "Begin."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from repair.internal import Json
+from proxy.model import Json
 
 Grade = Literal["right", "wrong", "invalid", "lost"]
 

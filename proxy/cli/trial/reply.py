@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import msgspec
 from msgspec import Struct, field
 
-from repair.internal import Json, clip
+from proxy.model import Json
+from repair.internal import clip
 
 _ERROR_TOOL = "toolmend_error"  # it carries coaching, and no client runs it
 

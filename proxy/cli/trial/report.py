@@ -11,11 +11,12 @@ from proxy.cli.trial.goals import Grade
 from proxy.cli.trial.reply import TrialReply
 from proxy.cli.trial.result import TaskResult
 from proxy.cli.trial.rig import Subject
+from proxy.model import Json
 from proxy.model.profile import Profile
 from proxy.model.settings import shown
 from proxy.telemetry.advice import profile_lines
 from proxy.telemetry.figures import Row
-from repair.internal import Json, clip
+from repair.internal import clip
 
 _GRADES: tuple[Grade, ...] = get_args(Grade)
 _SHOWN_CHARS = 300

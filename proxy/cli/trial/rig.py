@@ -18,7 +18,7 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
 from proxy.server import process
 from proxy.server.app import serving
-from proxy.server.errors import OUTCOME
+from proxy.server.relay import OUTCOME
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery
 

@@ -11,7 +11,8 @@ from jsonschema import Draft202012Validator
 from proxy.cli.trial.goals import Action, Goal, Grade
 from proxy.cli.trial.reply import TrialCall, TrialReply
 from proxy.cli.trial.tools import ToolDefinition
-from repair.internal import MARK, Json, strict_object
+from proxy.model import Json
+from repair.internal import MARK, strict_object
 
 TaskKind = Literal["call", "question", "example", "missing value"]
 _SYSTEM = "You are a coding agent. Be brief."

@@ -6,7 +6,7 @@ Those that share tools stand together, so that a server's prefix cache reads the
 from proxy.cli.trial.goals import Action, Calls, Files, Words
 from proxy.cli.trial.task import Task, TaskStep
 from proxy.cli.trial.tools import FILES, SHELL, TRACKER
-from repair.internal import Json
+from proxy.model import Json
 
 _A_REQUEST = (
     r"\?|\b(please|provide|specify|need|tell me|give me|let me know|do(n.t| not) (have|know))\b"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from repair.internal import Json
+from proxy.model import Json
 
 ToolDefinition = dict[str, Json]
 _TEXT, _WHOLE, _FLAG = ({"type": name} for name in ("string", "integer", "boolean"))

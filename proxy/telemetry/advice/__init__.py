@@ -5,11 +5,11 @@ import json
 from collections import defaultdict
 from collections.abc import Mapping
 
+from proxy.model import Json
 from proxy.model.profile import Profiles
 from proxy.telemetry.advice.advisers import ADVISERS
 from proxy.telemetry.advice.evidence import Advice, Graded, evidence_in
 from proxy.telemetry.figures import Row
-from repair.internal import Json
 
 
 def advice_for(

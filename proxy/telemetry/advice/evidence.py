@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from proxy.model import Json
 from proxy.model.profile import Profile, Profiles
 from proxy.model.verdict import Remedy
 from proxy.telemetry.figures import Row
-from repair.internal import Json
 
 # What only a trial can know, since it has the right answers.
 Grading = Literal[

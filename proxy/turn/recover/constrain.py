@@ -7,16 +7,15 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.edits import Constrain, Edit, Force, Note
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import Forcing
-from proxy.turn.recover.forms import coaching
-from proxy.turn.reply.checks import check_call
-from proxy.turn.wording import names
+from proxy.turn.reply.judge import check_call
+from proxy.turn.wording import coaching_for, names
 from repair import Unrepairable
-from repair.internal import Json, faulty_schema
+from repair.internal import faulty_schema
 
 
 class Narrowing(Struct, frozen=True):
@@ -31,10 +30,10 @@ class Narrowing(Struct, frozen=True):
         keys = self.schema.get("properties")
         wanted = names(keys) if keys else "the arguments"
         if way == "format":
-            note = f"{coaching(self.verdict)}\nAnswer with one JSON object that has {wanted}."
+            note = f"{coaching_for(self.verdict)}\nAnswer with one JSON object that has {wanted}."
             return Note(note), Constrain(self.schema)
         demand: Literal["any", "named"] = "any" if way == "any tool" else "named"
-        return Note(coaching(self.verdict)), Force(self.judged.tool, self.schema, demand)
+        return Note(coaching_for(self.verdict)), Force(self.judged.tool, self.schema, demand)
 
     def merged(self, context: TurnContext, new: Verdict) -> Verdict:
         """The old calls, with the refused one completed by the text or the one call of `new`."""

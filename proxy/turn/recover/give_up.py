@@ -1,16 +1,18 @@
 """The last resorts: what the client gets when no re-ask has landed."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.calls import ToolCall
 from proxy.model.errors import ApiError, broken
 from proxy.model.events import Finish
 from proxy.model.profile import LastResort
 from proxy.model.reply import Answer
+from proxy.model.request import Message, turns_in
 from proxy.model.verdict import (
     Conclusion,
     Deliver,
@@ -24,14 +26,16 @@ from proxy.model.verdict import (
 from proxy.turn.context import TurnContext
 from proxy.turn.known import clients
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.recover import error_calls
 from proxy.turn.recover.reask import Retried
 from proxy.turn.reply.delivery import delivery, followed_by
-from proxy.turn.wording import coaching_of
+from proxy.turn.wording import ERROR_TOOL, coaching_of
 from repair import Unrepairable
+from repair.internal import MARK, strict_object
 
 # It must not look like a whole one, and no coaching can mend it.
 _HALF_AN_ANSWER = Fail(broken("stopped before its end"))
+_MAX_IN_A_ROW = 3
+_CONTAINERS = frozenset(("object", "array"))
 
 
 class FailedTurn(Struct, frozen=True):
@@ -58,9 +62,9 @@ def last_resort(failed: FailedTurn) -> LastResort:
     # A call would make the agent go on, and the model would answer its question itself.
     waits_for_the_user = failed.retried.waits_for_the_user and not context.must_call
     is_halted = all(verdict.reply.finish is Finish.HALTED for verdict in verdicts)
-    if waits_for_the_user or is_halted or not error_calls.are_of_use(context):
+    if waits_for_the_user or is_halted or not _may_send_an_error_call(context):
         return "message"
-    carry = error_calls.CARRIED_BY[wanted]
+    carry = CARRIED_BY[wanted]
     return wanted if any(carry(context, v) != v.calls for v in verdicts) else "message"
 
 
@@ -107,7 +111,7 @@ def _with_coaching(failed: FailedTurn, verdict: Verdict, resort: LastResort) -> 
     coached = _coached(verdict, verdict.calls, failed.retried.words)
     if resort == "message" or coached.finish is Finish.HALTED:
         return coached
-    calls = error_calls.CARRIED_BY[resort](failed.context, verdict)
+    calls = CARRIED_BY[resort](failed.context, verdict)
     if calls == verdict.calls:
         return coached
     out = delivery(verdict.reply, coached.text, calls)
@@ -167,3 +171,67 @@ def _bar_to(judged: Judged) -> Unrepairable | None:
         case Forbidden() | Unrepairable(reason=rules.FLOOD.id):
             return judged.outcome
     return None
+
+
+def _may_send_an_error_call(context: TurnContext) -> bool:
+    """Not for a model that is past help."""
+    if context.request.tool_choice.mode == "none":
+        return False
+    latest = turns_in(context.conversation)[-_MAX_IN_A_ROW:]
+    return len(latest) < _MAX_IN_A_ROW or not all(map(_is_error_turn, latest))
+
+
+def _with_the_error_tool(context: TurnContext, verdict: Verdict) -> list[ToolCall]:
+    is_real = ERROR_TOOL in context.allowed.tools or ERROR_TOOL in context.allowed.withheld
+    if is_real or not verdict.refusals:
+        return verdict.calls
+    arguments = json.dumps({"error": coaching_of(verdict.refusals)})
+    return [*verdict.calls, ToolCall("", ERROR_TOOL, arguments)]
+
+
+def _with_error_arguments(context: TurnContext, verdict: Verdict) -> list[ToolCall]:
+    return [call for each in verdict.judged for call in each.calls or _as_error_call(context, each)]
+
+
+CARRIED_BY: dict[LastResort, Callable[[TurnContext, Verdict], list[ToolCall]]] = {
+    "tool": _with_the_error_tool,
+    "call": _with_error_arguments,
+}
+
+
+def _as_error_call(context: TurnContext, judged: Judged) -> tuple[ToolCall, ...]:
+    """A call to the refused call's tool, with arguments that no validator accepts.
+
+    Leaving out a required property would not do, since some frameworks' schemas hide its default.
+    """
+    tool, outcome = context.allowed.tools.get(judged.tool), judged.outcome
+    if not isinstance(outcome, Unrepairable) or isinstance(outcome, Forbidden):
+        return ()
+    if tool is None or tool.kind != "function" or not (wrong := _wrong_value(context, judged.tool)):
+        return ()
+    arguments = json.dumps({ERROR_TOOL: outcome.coaching} | wrong)
+    return (ToolCall("", tool.name, arguments, namespace=tool.namespace),)
+
+
+def _wrong_value(context: TurnContext, tool: str) -> dict[str, Json]:
+    """One property with a value of a type that it cannot take, or nothing if none has a type.
+
+    A required scalar comes first. No validator turns an object into one, however lax it is.
+    """
+    root = context.allowed.toolset.by_name[tool].schema().root
+    kinds = {key: shape.kinds for key, shape in root.properties.items() if key != ERROR_TOOL}
+    typed = [key for key in kinds if not kinds[key] >= _CONTAINERS]
+    if not typed:
+        return {}
+    key = min(typed, key=lambda key: (bool(kinds[key] & _CONTAINERS), key not in root.required))
+    return {key: [ERROR_TOOL] if "object" in kinds[key] else {ERROR_TOOL: True}}
+
+
+def _is_error_turn(turn: list[Message]) -> bool:
+    """OpenCode gives the call another name and drops its arguments, so our mark counts too."""
+    calls = [call for message in turn for call in message.calls]
+    is_marked = any(MARK in message.text for message in turn)
+    return any(
+        is_marked or ERROR_TOOL in (call.name, *(strict_object(call.arguments) or ()))
+        for call in calls
+    )

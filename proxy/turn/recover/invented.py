@@ -11,12 +11,12 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn import wording
 from proxy.turn.context import TurnContext
 from repair import Unrepairable
-from repair.internal import Json, Path, is_placeholder, strict_object
+from repair.internal import Path, is_placeholder, strict_object
 
 # A property whose name has one of these words is the model's to compose, so any value may be new.
 _COMPOSED = re.compile(

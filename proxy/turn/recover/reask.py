@@ -8,7 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.edits import CountTokens, Edit, Streamed, Unstreamed
+from proxy.model.calls import ToolCall, new_id
+from proxy.model.edits import CountTokens, Edit, Note, Replay, Streamed, Unstreamed
 from proxy.model.errors import REJECTIONS, BackendError
 from proxy.model.events import Finish, Usage
 from proxy.model.reply import Answer
@@ -16,22 +17,26 @@ from proxy.model.request import turns_in
 from proxy.model.verdict import Judged, Reask, Verdict
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.recover import forms
 from proxy.turn.recover.constrain import Narrowing, narrowing_of
 from proxy.turn.recover.invented import is_invented, without_invented_values
 from proxy.turn.recover.siblings import with_siblings
 from proxy.turn.reply.judge import judge
+from proxy.turn.reply.pairing import same_call
 from proxy.turn.reply.policy import permitted
-from proxy.turn.reply.repeats import same_call
 from proxy.turn.reply.stalls import is_an_empty_200
 from proxy.turn.request import outbound
-from repair.internal import MARK, waits_for_the_user
+from proxy.turn.wording import coaching_for
+from repair import Unrepairable
+from repair.internal import MARK, clip, safe_name, strict_object, waits_for_the_user
 
 _WATCHED: tuple[Edit, ...] = (Streamed(), CountTokens())
 _PLAIN: tuple[Edit, ...] = (Unstreamed(),)
 T = TypeVar("T")
 # It yields the edits for each request, and is sent the answer, or None if none came.
 Asking: TypeAlias = Generator[Sequence[Edit], Answer | None, T]
+_NOT_RUN = f"{MARK} This call did not run, because another one failed. Make it again."
+_ALL_AGAIN = "None of your calls ran. Make them all again."
+_INSIST = "Answer with the tool call and nothing else."
 
 
 class Retried(Struct, frozen=True):
@@ -136,9 +141,9 @@ class Reasker:
         has_only_calls = verdict.judged and not (verdict.problem or verdict.doubt)
         # A stored conversation would keep the refused calls for all its later turns.
         if attempt == 1 and has_only_calls and not context.request.stored:
-            yield _Form("results", forms.as_tool_results(verdict, self._answer))
+            yield _Form("results", as_tool_results(verdict, self._answer))
         if "note" not in self._rejected:
-            yield _Form("note", forms.as_note(verdict, self._notes))
+            yield _Form("note", as_note(verdict, self._notes))
 
     def _mode_after(self, verdict: Verdict, mode: tuple[Edit, ...]) -> tuple[Edit, ...]:
         """A stream can be stopped if it runs away, but Ollama leaves its parser's error out."""
@@ -235,3 +240,36 @@ def _is_rejection(answer: Answer | None, about: str = "") -> bool:
 def _can_be_judged(answer: Answer) -> bool:
     is_sound = answer.error is None and answer.replies[0].finish is not Finish.HALTED
     return is_sound or is_parser_error(answer.error)
+
+
+def as_tool_results(verdict: Verdict, answer: Answer) -> tuple[Edit, ...]:
+    """The model's own turn, then a result for each of its calls."""
+    text, results = verdict.reply.released + verdict.prose, tuple(map(_result, verdict.judged))
+    return (Replay(text, results, verdict.reply.reasoning, answer.thought_fields or {}),)
+
+
+def as_note(verdict: Verdict, earlier_notes: int) -> tuple[Edit, ...]:
+    """The original request, with the coaching added to its last message."""
+    lines = [coaching_for(verdict)]
+    if any(map(is_invented, verdict.refusals)):  # it is to ask the user, so no call is demanded
+        return (Note(lines[0]),)
+    if len(verdict.judged) + bool(verdict.doubt) > 1:
+        lines.append(_ALL_AGAIN)
+    if earlier_notes:
+        lines.append(
+            _INSIST if earlier_notes == 1 else f"This is try {earlier_notes + 2}. {_INSIST}"
+        )
+    return (Note("\n".join(lines)),)
+
+
+def _result(judged: Judged) -> tuple[ToolCall, str]:
+    call, outcome = judged.call, judged.outcome
+    result = outcome.coaching if isinstance(outcome, Unrepairable) else _NOT_RUN
+    if call.kind != "function":
+        return replace(call, id=new_id()), result
+    arguments = call.arguments
+    if strict_object(arguments) is None:
+        # Servers reject history with broken arguments, so those are only quoted.
+        arguments, result = "{}", f"{result}\nYou wrote: {clip(judged.markup or arguments, 400)}"
+    name = call.name if safe_name(call.name) == call.name else "unknown"
+    return ToolCall(new_id(), name, arguments, namespace=call.namespace), result

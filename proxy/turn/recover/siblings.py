@@ -13,11 +13,11 @@ from msgspec.structs import replace
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn.context import TurnContext
 from repair import Unrepairable
-from repair.internal import Json, same, strict_object
+from repair.internal import same, strict_object
 
 _COMPARED_CHARS = 2000
 _REWORDED = 0.75  # the share of its words that a text keeps if it still says the same

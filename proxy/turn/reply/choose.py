@@ -23,20 +23,34 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from proxy.model import rules
+from proxy.model import Json, rules
+from proxy.model.calls import takes_no_arguments
+from proxy.model.events import Finish
 from proxy.model.verdict import Doubt
 from proxy.turn import wording
 from proxy.turn.context import TurnContext
-from proxy.turn.reply import comparing, silence, stalls
+from proxy.turn.reply import pairing, stalls
 from proxy.turn.reply.pairing import Candidate, sources_of, values_of
 from proxy.turn.reply.readings import Readings
 from repair import Unrepairable
-from repair.internal import MAX_CALLS, RULES, Document, Json, Leak, RawCalls, Rule, strings_in
+from repair.internal import (
+    MAX_CALLS,
+    RULES,
+    Document,
+    Leak,
+    RawCalls,
+    Rule,
+    only_shows_what_follows,
+    strings_in,
+)
 
 # These say what is wrong with a text. Any other refusal says only that we could not read it.
 _SURE_FAULTS = ("cut-off", "duplicate-key")
 # What a parser leaves as text when it has closed a call too early: , "depth": 2}
 _REST_OF_A_CALL = re.compile(r"""\s*(?:,?\s*"[^"]*"\s*:[^{\[]*)?[}\]][\s}\]]*""")
+# An end token and an empty think block cost a few tokens. The shortest call costs more.
+_SHORTEST_CALL_TOKENS = 8
+_EMPTY_REPLY_TOKENS = 2  # an end token, and perhaps a line break before it
 
 
 class Choice(Struct, frozen=True):
@@ -77,12 +91,12 @@ def _among_the_readings(context: TurnContext, readings: Readings) -> Choice:
         choice = _Comparison(context, readings, reported, raw).choice()
     if choice.rules or (choice.calls and not readings.parser_failed):
         return choice
-    if silence.was_swallowed(context, readings):
+    if was_swallowed(context, readings):
         is_an_example = not choice.calls and context.only_to_see()
         tools = context.allowed.tools
         problem = wording.swallowed_example() if is_an_example else wording.swallowed(tools)
         return Choice(choice.calls, choice.prose, problem=problem)
-    return Choice((), choice.prose, doubt=choice.doubt or silence.doubt_of(context, readings))
+    return Choice((), choice.prose, doubt=choice.doubt or doubt_of(context, readings))
 
 
 def _reported(readings: Readings) -> list[Candidate]:
@@ -169,7 +183,7 @@ class _Comparison:
         if not self.readings.reply.raw_may_lack_spaces:
             return restored
         texts = strings_in(restored.arguments.values)
-        words = {word for text in texts for word in comparing.words_that_may_lack_a_space(text)}
+        words = {word for text in texts for word in pairing.words_that_may_lack_a_space(text)}
         unsure = (word for word in words if word not in self._all_reported)
         if all(any(word in said for said in self.context.seen()) for word in unsure):
             return restored
@@ -185,9 +199,9 @@ class _Comparison:
             return None
         theirs = values_of(call.arguments) or {}
         if written.was_malformed or not call.is_valid(self._toolset):
-            kept = {key for key in theirs.keys() & ours if comparing.agree(ours[key], theirs[key])}
-        elif comparing.has_more(ours, theirs):
-            kept = {k for k in theirs.keys() & ours if not comparing.has_more(ours[k], theirs[k])}
+            kept = {key for key in theirs.keys() & ours if pairing.agree(ours[key], theirs[key])}
+        elif pairing.has_more(ours, theirs):
+            kept = {k for k in theirs.keys() & ours if not pairing.has_more(ours[k], theirs[k])}
         else:
             return None
         # The server's copy of a value is the better one, since no tokenizer has tidied it.
@@ -208,7 +222,7 @@ class _Comparison:
     def _has_other_words(self, name: str, text: str) -> bool:
         tool = self._toolset.by_name.get(name)
         names = (name, *tool.schema().root.declared) if tool else ()
-        return comparing.has_other_words(comparing.from_the_first(names, text), self._all_reported)
+        return pairing.has_other_words(pairing.from_the_first(names, text), self._all_reported)
 
     @cached_property
     def _all_reported(self) -> str:
@@ -260,3 +274,55 @@ def _merged(ours: Document, values: dict[str, Json], theirs: Document) -> Docume
     return dataclasses.replace(
         ours, values=[ours.values[0] | values], sources=ours.sources | theirs.sources
     )
+
+
+def was_swallowed(context: TurnContext, readings: Readings) -> bool:
+    reply = readings.reply
+    if context.request.tool_choice.mode == "none":
+        return False
+    if readings.parser_failed or readings.stream_stopped:
+        return True
+    if reply.finish not in (None, Finish.STOP, Finish.CALLS) or reply.outputs:
+        return False
+    if reply.text.strip():  # mlx-lm drops a call after prose, and keeps the finish reason
+        return reply.finish is Finish.CALLS and (readings.raw is None or _hides_a_call(readings))
+    # A model may end its turn with its reasoning, or in silence after a tool's result. And the
+    # count of its tokens may show that it wrote nothing at all.
+    wrote_nothing = 0 < (readings.output_tokens or 0) <= _EMPTY_REPLY_TOKENS
+    may_be_the_end = reply.reasoning.strip() or context.request.after_tool_result or wrote_nothing
+    return reply.finish is Finish.CALLS or not may_be_the_end or _hides_a_call(readings)
+
+
+def doubt_of(context: TurnContext, readings: Readings) -> Doubt | None:
+    reply = readings.reply
+    if reply.outputs or readings.ending == "length":
+        return None
+    if not reply.text.strip():
+        has_only_thought = reply.reasoning.strip() and context.allows(rules.NOTHING_SAID)
+        return wording.nothing_said(reply.reasoning) if has_only_thought else None
+    tools = _tools_attempted_unseen(context, readings)
+    if not (tools and context.rescues and context.allows(rules.UNREAD_ATTEMPT)):
+        return None
+    is_shown = context.leaves_shown_calls and only_shows_what_follows(reply.text)
+    return None if is_shown or context.only_to_see() else wording.unread(tools, 1)
+
+
+def _tools_attempted_unseen(context: TurnContext, readings: Readings) -> tuple[str, ...]:
+    """The tools that a reply of only words may have tried to call."""
+    reply = readings.reply
+    if takes_no_arguments(context.allowed.tools.get(name := reply.text.strip())):
+        return (name,)
+    # vLLM gives only the prose when the call after it is in another dialect than its parser's.
+    is_unchecked = readings.may_be_misread and not (
+        reply.raw_output or context.request.hides_reasoning
+    )
+    return tuple(context.allowed.tools) if is_unchecked and _hides_a_call(readings) else ()
+
+
+def _hides_a_call(readings: Readings) -> bool:
+    """Raw text would show it. Without that, only the count of tokens can."""
+    if readings.raw is None:
+        return readings.unseen_tokens >= _SHORTEST_CALL_TOKENS
+    found, others = readings.raw
+    is_shown = any(each.standing == "open" for each in others) and not readings.reply.text.strip()
+    return bool(found.leaks or found.unread or is_shown)

@@ -1,9 +1,11 @@
 """Taking from a reply's events what must wait for the verdict, and passing on the rest."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
+from proxy.model import Json
 from proxy.model.errors import ApiError, BackendError, broken, over_limit
 from proxy.model.events import (
     CUTS,
@@ -34,14 +36,55 @@ from proxy.model.reply import Answer, Part, Reply
 from proxy.model.settings import CHARS_PER_TOKEN, MAX_HELD_BYTES, MIB
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.assembler import Assembler
-from proxy.turn.reply.stalls import FLOOD_CALLS
-from proxy.turn.reply.tail import Tail
-from repair.internal import MAX_CALLS, Json, Rule, Scanner
+from proxy.turn.reply.stalls import FLOOD_CALLS, MOST_CHARS, loop_at_the_end
+from repair.internal import MAX_CALLS, Rule, Scanner
 
+# Text that has gone out is kept only as context for a re-ask, and reasoning for a call at its end.
+_REMEMBERED_CHARS = 1 << 18
+_BLOCK_CHARS = 500
 _PIECE_BYTES = 8  # what a held piece costs, beyond its text
 _CALL_BYTES = 64
 # A reply with over MAX_CALLS gets coaching. One that goes on to this many gets an error.
 _MAX_HELD_CALLS = 8 * MAX_CALLS
+
+
+class Tail:
+    """Pieces are joined into blocks. After each, `on_loop` is called if the text ends in a loop."""
+
+    __slots__ = ("_blocks", "_end", "_kept", "_on_loop", "_pieces", "_room", "_total")
+
+    def __init__(self, on_loop: Callable[[], None]) -> None:
+        self._on_loop = on_loop
+        self._pieces: list[str] = []
+        self._blocks: deque[str] = deque()
+        self._end = ""
+        self._room = _BLOCK_CHARS
+        self._kept = self._total = 0
+
+    def __len__(self) -> int:
+        """Of all that has come."""
+        return self._total + _BLOCK_CHARS - self._room
+
+    def add(self, text: str, keep: int = 0) -> None:
+        """`keep` says how much of the end must stay whole."""
+        self._pieces.append(text)
+        self._room -= len(text)
+        if self._room < 0:
+            self._join(_REMEMBERED_CHARS + keep)
+
+    def text(self) -> str:
+        return "".join((*self._blocks, *self._pieces))
+
+    def _join(self, wanted: int) -> None:
+        block, blocks = "".join(self._pieces), self._blocks
+        self._pieces, self._room = [], _BLOCK_CHARS
+        blocks.append(block)
+        self._kept, self._total = self._kept + len(block), self._total + len(block)
+        while self._kept - len(blocks[0]) >= wanted:
+            self._kept -= len(blocks.popleft())
+        self._end = (self._end + block[-MOST_CHARS:])[-MOST_CHARS:]
+        if loop_at_the_end(self._end):
+            self._on_loop()
 
 
 class _Choice:
@@ -138,7 +181,7 @@ class Holder:
         usage = Usage(answer.usage.prompt, tokens)
         return replace(answer, replies=replies, usage=usage, complete=True, was_stopped=True)
 
-    def acquit(self) -> None:
+    def postpone_stall_check(self) -> None:
         """Each look takes the whole reply, so they grow rarer as it grows."""
         self.may_be_stalled = False
         self._suspect_from_size = self.received * 5 // 4

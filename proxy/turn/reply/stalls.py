@@ -14,26 +14,48 @@ from proxy.model.reply import Answer
 from proxy.model.request import EQUAL_CALLS
 from proxy.model.verdict import Verdict
 from proxy.turn import wording
-from proxy.turn.context import TurnContext
+from proxy.turn.context import TurnContext, unless_it_raises
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.reply.loops import (
-    LEAST_CHARS,
-    LEAST_CHARS_AT_THE_LIMIT,
-    MOST_CHARS,
-    loop_at_the_end,
-)
-from proxy.turn.reply.pairing import Candidate
+from proxy.turn.reply.pairing import Candidate, same_call
 from proxy.turn.reply.readings import Readings
-from proxy.turn.reply.repeats import same_call
-from proxy.turn.reply.rule_errors import unless_it_raises
 from repair import Posture
 from repair.internal import Rule, raw_calls
 
+_LONGEST_BLOCK = 8000
+_LEAST_REPEATS = 8
+# How many characters the repeats must cover. A reply that met its token limit is known to have
+# gone wrong, so less will do there than in one that may yet end by itself.
+LEAST_CHARS_AT_THE_LIMIT, LEAST_CHARS = 2000, 8000
+MOST_CHARS = _LONGEST_BLOCK * _LEAST_REPEATS  # that it takes to tell
 # Fewer equal calls than this are dice or key presses, unless the reply ran into its token limit.
 FLOOD_CALLS, _FLOOD_CALLS_AT_THE_LIMIT = 25, 8
 _AFTER_THE_LAST_VALUE = 200  # characters that may close a call
 _ANY_CALL = Posture(disable={"shown-call"})
 _LETTER = re.compile(r"[^\W\d_]")
+
+
+def loop_at_the_end(text: str, least_chars: int = LEAST_CHARS) -> str:
+    """At least the later half of its repeats, or "" if there is none.
+
+    The end of a loop also stands one block earlier, so only such places are tried.
+    """
+    probe = least_chars - least_chars // _LEAST_REPEATS
+    while len(text) >= max(probe, least_chars):
+        # Backwards, since `rfind` can take quadratic time and `find` cannot.
+        end = text[: -probe - _LONGEST_BLOCK - 1 : -1]
+        if (block := end.find(end[:probe], 1)) < 0:
+            return ""
+        span = max(block * _LEAST_REPEATS, least_chars)
+        if _is_periodic(text, block, span):
+            while _is_periodic(text, block, 2 * span):
+                span *= 2
+            return text[-span:]
+        probe = span - block  # that was a repeat within the block, if there is a block
+    return ""
+
+
+def _is_periodic(text: str, block: int, span: int) -> bool:
+    return span <= len(text) and text.endswith(text[-span:-block])
 
 
 def ran_away(context: TurnContext, readings: Readings, calls: Sequence[Candidate]) -> bool:
@@ -52,24 +74,26 @@ def ran_away(context: TurnContext, readings: Readings, calls: Sequence[Candidate
 
 def _visible_loop(text: str, least_chars: int) -> str:
     """Repeats with no letter are the rows of a grid or of a blank table, so far more are sound."""
-    laps = loop_at_the_end(text, least_chars)
-    return laps if not laps or _LETTER.search(laps) else loop_at_the_end(text, MOST_CHARS)
+    repeats = loop_at_the_end(text, least_chars)
+    return repeats if not repeats or _LETTER.search(repeats) else loop_at_the_end(text, MOST_CHARS)
 
 
-def _runs_away(context: TurnContext, text: str, laps: str) -> bool:
-    if not (laps and context.allows(rules.RUNAWAY)):
+def _runs_away(context: TurnContext, text: str, repeats: str) -> bool:
+    if not (repeats and context.allows(rules.RUNAWAY)):
         return False
-    is_quoted = any(laps in said for said in context.seen())
-    return not (is_quoted or _is_in_a_call(context, text, laps))
+    is_quoted = any(repeats in said for said in context.seen())
+    return not (is_quoted or _is_in_a_call(context, text, repeats))
 
 
-def _is_in_a_call(context: TurnContext, text: str, laps: str) -> bool:
+def _is_in_a_call(context: TurnContext, text: str, repeats: str) -> bool:
     """Files repeat. So this holds also where the profile lets no text become a call."""
     tools, echoes = context.allowed.toolset, context.echoes()
     raw = unless_it_raises(lambda: raw_calls(text, "length", tools, _ANY_CALL, echoes))
     written = [leak.text for leak in raw.found.leaks[-1:]] if raw else []
-    # If a call begins as the laps go, it is the markup that repeats, and no value.
-    return any(laps.strip() in call and call[: len(laps) // 2] not in laps for call in written)
+    # If a call begins as the repeats go, it is the markup that repeats, and no value.
+    return any(
+        repeats.strip() in call and call[: len(repeats) // 2] not in repeats for call in written
+    )
 
 
 def up_to_a_flood(

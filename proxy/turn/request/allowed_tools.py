@@ -8,11 +8,11 @@ from typing import NamedTuple
 from cachetools import LRUCache
 from msgspec import Raw
 
+from proxy.model import Json
 from proxy.model.calls import AllowedTools, DeclaredTool
 from proxy.turn.known import clients
 from proxy.turn.known.clients import Client
 from repair import Toolset
-from repair.internal import Json
 
 # Compiled schemas take some tens of times the room of their text.
 _MAX_ENTRIES = 64

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.edits import EFFORTS, Edit, Efforts, Reshape, Schemas
 from proxy.model.errors import BackendError
 from proxy.turn.context import TurnContext
@@ -15,7 +15,7 @@ from proxy.turn.known.servers import OLLAMA
 from proxy.turn.request import schemas
 from proxy.turn.request.prompted import tools_as_text
 from repair import Toolset
-from repair.internal import Json, Rule
+from repair.internal import Rule
 
 _LONGEST_PHRASE = 8  # in words. A pattern that matches more has a gap, and its end tells most
 SchemaChange = Callable[[Json], Json]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from repair.internal import Json, Node, Path, follow_pointer
+from proxy.model import Json
+from repair.internal import Node, Path, follow_pointer
 
 _MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 _LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")

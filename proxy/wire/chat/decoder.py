@@ -1,6 +1,9 @@
+import re
 from collections.abc import Iterator, Sequence
 
-from proxy.model import rules
+import msgspec
+
+from proxy.model import Json, rules
 from proxy.model.calls import ToolCall
 from proxy.model.edits import Edit, Peek
 from proxy.model.events import (
@@ -20,27 +23,53 @@ from proxy.model.events import (
 )
 from proxy.wire import rawjson
 from proxy.wire.chat.finish_reasons import finish_of
-from proxy.wire.chat.token_ids import TokenIds, without_prompt_ids
 from proxy.wire.decoder import Decoder, Piece, tokens_in
-from repair.internal import Json, Path
+from repair.internal import Path
 
+_PROMPTS = re.compile(rb'"prompt_token_ids": ?\[')
+_REPLYS = re.compile(rb'"token_ids": ?\[([\d, ]*+)\]')
+_ids = msgspec.json.Decoder(list[int]).decode
 _OTHER_CONTENT = frozenset(("refusal", "audio", "function_call", "images"))
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 _CALL_KEYS = ("index", "id", "function", "custom")
 
 
+def without_prompt_ids(data: bytes) -> bytes:
+    found = _PROMPTS.search(data)
+    if found is None or (end := data.find(b"]", found.end())) < 0:
+        return data
+    return b"%bnull%b" % (data[: found.end() - 1], data[end + 1 :])
+
+
+class TokenIds:
+    def __init__(self) -> None:
+        self._lists: list[bytes] = []
+
+    def sift(self, data: bytes) -> bytes:
+        """`data` as it would be had we not asked."""
+        return _REPLYS.sub(self._keep, without_prompt_ids(data))
+
+    def take(self) -> list[int]:
+        lists, self._lists = self._lists, []
+        return _ids(b"[%b]" % b",".join(filter(None, lists)))
+
+    def _keep(self, found: re.Match[bytes]) -> bytes:
+        self._lists.append(found[1])
+        return b'"token_ids":null'
+
+
 class ChatDecoder(Decoder):
-    def __init__(self, ours: Sequence[Edit] = ()) -> None:
-        super().__init__(ours)
+    def __init__(self, our_edits: Sequence[Edit] = ()) -> None:
+        super().__init__(our_edits)
         self._began = self._is_signed = self._has_thought = False
         self._ids = TokenIds()
-        self._hides_logprobs = Peek("logprobs") in ours
-        if Peek("token ids") in ours:
+        self._hides_logprobs = Peek("logprobs") in our_edits
+        if Peek("token ids") in our_edits:
             self._sift = self._ids.sift
 
     @staticmethod
-    def trimmed(body: bytes, ours: Sequence[Edit]) -> bytes:
-        return without_prompt_ids(body) if Peek("token ids") in ours else body
+    def trimmed(body: bytes, our_edits: Sequence[Edit]) -> bytes:
+        return without_prompt_ids(body) if Peek("token ids") in our_edits else body
 
     def _body(self, document: Json, body: bytes) -> Iterator[Event]:
         if fingerprint := document.get("system_fingerprint"):

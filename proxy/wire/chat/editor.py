@@ -1,12 +1,42 @@
+from collections.abc import Sequence
+
 from msgspec import Raw, Struct
 
+from proxy.model import Json
+from proxy.model.calls import ToolCall
 from proxy.model.edits import Replay
+from proxy.model.history import CallTurn, HistoryFormat, Kept, Part, Result, Said, entry_of
 from proxy.model.request import PeekWay, Request
 from proxy.wire import rawjson
 from proxy.wire.chat.encoder import wire_call
-from proxy.wire.chat.history import ChatHistory
 from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
-from repair.internal import Json
+from proxy.wire.rawjson import text_of_value, without
+
+
+class ChatHistory(HistoryFormat):
+    def _pieces(self, entry: Json) -> list[Part | Result]:
+        if entry["role"] == "tool":
+            return [Result(entry.get("tool_call_id"), entry.get("content"), entry)]
+        said = Said(entry["role"], entry.get("content"), without(entry, "tool_calls"))
+        calls = tuple(map(_call, entry.get("tool_calls") or ()))
+        return [CallTurn(said, calls) if calls else said]
+
+    def _entries(self, parts: Sequence[Part]) -> list[Json]:
+        entries: list[Json] = []
+        for part in parts:
+            if isinstance(part, CallTurn):
+                calls = [call.source for call in part.calls]
+                entries += [entry_of(part.said) | {"tool_calls": calls}] if calls else []
+                entries += [result.source | {"content": result.content} for result in part.results]
+            else:
+                entries.append(part.source if isinstance(part, Kept) else entry_of(part))
+        return entries
+
+
+def _call(wire: Json) -> ToolCall:
+    function = wire.get("function") or wire["custom"]
+    arguments = text_of_value(function.get("arguments", function.get("input")))
+    return ToolCall(str(wire.get("id")), str(function["name"]), arguments, source=wire)
 
 
 class _Function(Struct, gc=False):

@@ -2,18 +2,18 @@ import re
 import time
 from collections.abc import Sequence
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import CountTokens, Edit, Peek
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought, Usage
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
+from proxy.wire.chat.decoder import TokenIds
 from proxy.wire.chat.finish_reasons import REASONS, finish_of
-from proxy.wire.chat.token_ids import TokenIds
 from proxy.wire.encoder import Encoder, delivered_text
 from proxy.wire.framing import sse
 from proxy.wire.rawjson import without
-from repair.internal import Json
 
 _HEAD = ("id", "created", "model", "system_fingerprint")
 
@@ -21,8 +21,8 @@ _HEAD = ("id", "created", "model", "system_fingerprint")
 class ChatEncoder(Encoder):
     """Chunks with a finish reason or usage wait for the verdict, since calls go before them."""
 
-    def __init__(self, model: str, ours: Sequence[Edit] = ()) -> None:
-        super().__init__(model, ours)
+    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
+        super().__init__(model, our_edits)
         self._head: dict[str, Json] = {}
         self._has_role: set[int] = set()
         self._finishes: dict[int, Other] = {}
@@ -34,10 +34,10 @@ class ChatEncoder(Encoder):
         choice = {"index": 0, "message": {"role": "assistant", "content": None}}
         return self._new_head() | {"object": "chat.completion", "choices": [choice]}
 
-    def _without_ours(self, body: bytes) -> bytes:
-        if Peek("token ids") in self.ours:
+    def _without_our_extras(self, body: bytes) -> bytes:
+        if Peek("token ids") in self.our_edits:
             return TokenIds().sift(body)
-        if Peek("logprobs") not in self.ours:
+        if Peek("logprobs") not in self.our_edits:
             return body
         document = rawjson.loads_to_rewrite(body)
         choices = [without(choice, "logprobs") for choice in document["choices"]]
@@ -109,7 +109,7 @@ class ChatEncoder(Encoder):
 
     def close(self, conclusion: Deliver) -> bytes:
         out = [self._deliver(delivery, conclusion) for delivery in conclusion.deliveries]
-        if CountTokens() not in self.ours:
+        if CountTokens() not in self.our_edits:
             if conclusion.usage and not (self._trailers or self._finishes):  # it never came
                 self._trailers.append(Other(b"", self._own_chunk(0, {}) | {"choices": []}))
             for trailer in self._trailers:
@@ -120,7 +120,7 @@ class ChatEncoder(Encoder):
     def _deliver(self, delivery: Delivery, conclusion: Deliver) -> bytes:
         number = delivery.reply.choice
         finish = self._finishes.get(number) or Other(b"", self._own_chunk(number, {}))
-        chunk, choice = self._less_ours(finish.source), finish.source["choices"][0]
+        chunk, choice = self._without_our_usage(finish.source), finish.source["choices"][0]
         deltas: list[Json] = [{"content": delivery.text}] if delivery.text else []
         deltas += [
             {"tool_calls": [wire_call(call) | {"index": index}]}
@@ -139,9 +139,9 @@ class ChatEncoder(Encoder):
             chunk |= {"toolmend": conclusion.report}
         return b"".join([*out, sse(chunk)])
 
-    def _less_ours(self, finish: Json) -> Json:
+    def _without_our_usage(self, finish: Json) -> Json:
         """Usage that only we asked for goes. What came beside it, such as timings, stays."""
-        if CountTokens() not in self.ours:
+        if CountTokens() not in self.our_edits:
             return finish
         beside = {k: v for trailer in self._trailers for k, v in trailer.source.items()}
         if finish.get("usage"):

@@ -2,6 +2,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.edits import Edit
 from proxy.model.events import (
@@ -21,14 +22,13 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece
 from proxy.wire.messages.finish_reasons import finish_of
-from repair.internal import Json
 
 _KEYS = {Text: "text", Thought: "thinking", CallDelta: "partial_json"}
 
 
 class MessagesDecoder(Decoder):
-    def __init__(self, ours: Sequence[Edit] = ()) -> None:
-        super().__init__(ours)
+    def __init__(self, our_edits: Sequence[Edit] = ()) -> None:
+        super().__init__(our_edits)
         self._kinds: dict[int, str] = {}
         self._unwritten: dict[int, ToolCall] = {}  # calls that have no input yet
 

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
@@ -9,7 +10,6 @@ from proxy.wire import rawjson
 from proxy.wire.encoder import Encoder, spread
 from proxy.wire.framing import sse
 from proxy.wire.messages.finish_reasons import REASONS, finish_of
-from repair.internal import Json
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -24,8 +24,8 @@ _ERROR_TYPES = {
 class MessagesEncoder(Encoder):
     """Blocks are renumbered, since calls go last. A text block opens with its first free text."""
 
-    def __init__(self, model: str, ours: Sequence[Edit] = ()) -> None:
-        super().__init__(model, ours)
+    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
+        super().__init__(model, our_edits)
         self._started = False
         self._blocks = 0
         self._indexes: dict[int, int] = {}  # the backend's to ours, for blocks that are no text

@@ -1,5 +1,6 @@
 from collections.abc import Iterator
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.edits import Peek
 from proxy.model.events import (
@@ -19,7 +20,6 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece, tokens_in
 from proxy.wire.framing import LINES
-from repair.internal import Json
 
 
 class OllamaDecoder(Decoder):
@@ -38,7 +38,7 @@ class OllamaDecoder(Decoder):
         yield from self._facts(source, data)
         if message.pop("tool_calls", None):
             frame = b""
-        if Peek("logprobs") in self.ours and source.pop("logprobs", None):
+        if Peek("logprobs") in self.our_edits and source.pop("logprobs", None):
             frame = b""
         text, thinking = message.get("content"), message.get("thinking")
         if text and thinking:

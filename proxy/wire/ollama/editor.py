@@ -1,13 +1,12 @@
 from msgspec import Raw
 
+from proxy.model import Json
 from proxy.model.edits import Replay
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.chat.editor import Entry, earlier_arguments, ends_in_a_result
-from proxy.wire.chat.history import ChatHistory
+from proxy.wire.chat.editor import ChatHistory, Entry, earlier_arguments, ends_in_a_result
 from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
 from proxy.wire.ollama.encoder import wire_calls
-from repair.internal import Json
 
 
 class _Fields(CommonFields):

@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.edits import Peek
 from proxy.model.errors import ApiError
@@ -10,7 +11,6 @@ from proxy.wire import rawjson
 from proxy.wire.encoder import Encoder, delivered_text
 from proxy.wire.framing import line
 from proxy.wire.rawjson import without
-from repair.internal import Json
 
 
 class OllamaEncoder(Encoder):
@@ -26,8 +26,8 @@ class OllamaEncoder(Encoder):
     def _blank(self) -> dict[str, Json]:
         return self._own_line() | {"done": True}
 
-    def _without_ours(self, body: bytes) -> bytes:
-        if Peek("logprobs") not in self.ours:
+    def _without_our_extras(self, body: bytes) -> bytes:
+        if Peek("logprobs") not in self.our_edits:
             return body
         return rawjson.dumps(without(rawjson.members(body), "logprobs"))
 

@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.edits import Edit
 from proxy.model.events import (
@@ -26,7 +27,7 @@ from proxy.model.events import (
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece, backend_error
 from proxy.wire.responses import items
-from repair.internal import Json, Path
+from repair.internal import Path
 
 
 @dataclass
@@ -44,8 +45,8 @@ class ResponsesDecoder(Decoder):
 
     counter = "sequence_number"
 
-    def __init__(self, ours: Sequence[Edit] = ()) -> None:
-        super().__init__(ours)
+    def __init__(self, our_edits: Sequence[Edit] = ()) -> None:
+        super().__init__(our_edits)
         self._places: list[_Place] = []
         self._by_key: dict[Json, _Place] = {}  # by item id, and by the backend's index
 

@@ -2,6 +2,7 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.edits import Edit, Peek
 from proxy.model.errors import ApiError
@@ -13,7 +14,6 @@ from proxy.wire.framing import sse
 from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
 from proxy.wire.responses.message import EventFields, MessageItem
-from repair.internal import Json
 
 _SEQUENCE_NUMBER = re.compile(rb'"sequence_number": ?(\d+)')
 
@@ -21,8 +21,8 @@ _SEQUENCE_NUMBER = re.compile(rb'"sequence_number": ?(\d+)')
 class ResponsesEncoder(Encoder):
     """Items and events are renumbered, since calls go last and llama.cpp numbers nothing."""
 
-    def __init__(self, model: str, ours: Sequence[Edit] = ()) -> None:
-        super().__init__(model, ours)
+    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
+        super().__init__(model, our_edits)
         self._response: Json = None
         self._final: Json = {}
         self._sequence = 0
@@ -42,13 +42,13 @@ class ResponsesEncoder(Encoder):
         head = {"id": f"resp_{new_id()}", "object": "response", "created_at": int(time.time())}
         return {**head, "model": self.model, "status": "in_progress", "output": []}
 
-    def _without_ours(self, body: bytes) -> bytes:
-        if Peek("messages") not in self.ours:
+    def _without_our_extras(self, body: bytes) -> bytes:
+        if Peek("messages") not in self.our_edits:
             return body
         return rawjson.dumps(self._unpeeked(rawjson.members(body)))
 
     def _unpeeked(self, response: Item) -> Item:
-        if Peek("messages") not in self.ours:
+        if Peek("messages") not in self.our_edits:
             return response
         return response | dict.fromkeys(response.keys() & {"input_messages", "output_messages"})
 

@@ -1,9 +1,9 @@
 """The items of a response, and its status."""
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.events import Finish
 from proxy.wire.rawjson import without
-from repair.internal import Json
 
 Item = dict[str, Json]
 CALL_TYPES = ("function_call", "custom_tool_call")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from proxy.model import Json
 from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
-from repair.internal import Json
 
 EventFields = dict[str, Json]
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from proxy.model import Json
 from proxy.model.calls import DeclaredTool
-from repair.internal import Json, clip, quoted
+from repair.internal import clip, quoted
 
 Fields = dict[str, Json]
 # These mean the same in chat. Any other field stays behind, since some servers reject strangers.

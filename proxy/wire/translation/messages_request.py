@@ -3,11 +3,11 @@
 import json
 import re
 
+from proxy.model import Json
 from proxy.model.calls import DeclaredTool
 from proxy.wire import rawjson
 from proxy.wire.translation import chat_request as chat
 from proxy.wire.translation.chat_request import ChatRequest, Fields, no_form_for
-from repair.internal import Json
 
 _BILLING_LINE = "x-anthropic-billing-header"  # it may change each turn, and undo the prefix cache
 _SERVERS_OWN = re.compile(r"web_search|web_fetch|code_execution|tool_search_tool|advisor|mcp_")

@@ -5,6 +5,7 @@ import time
 
 from msgspec.structs import replace
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
 from proxy.model.errors import BackendError
 from proxy.model.events import CUTS, Finish
@@ -12,7 +13,7 @@ from proxy.wire.framing import sse
 from proxy.wire.responses import items
 from proxy.wire.translation.chat_request import ChatRequest, Fields
 from proxy.wire.translation.writer import Block, Kind, Writer
-from repair.internal import Json, strict_object
+from repair.internal import strict_object
 
 ID_PREFIX = "resp_translated_"
 _PARTS: dict[Kind, str] = {"reasoning": "reasoning_text", "text": "output_text"}

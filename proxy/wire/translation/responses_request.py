@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from proxy.model import Json
 from proxy.model.calls import DeclaredTool, full_name
 from proxy.wire import rawjson
 from proxy.wire.responses.items import CALL_TYPES
 from proxy.wire.translation import chat_request as chat
 from proxy.wire.translation.chat_request import ChatRequest, Fields, Untranslatable, no_form_for
-from repair.internal import Json
 
 _SERVERS_OWN = re.compile(r"web_search|file_search|code_interpreter|image_generation|mcp$")
 _KEPT_BY_THE_SERVER = ("previous_response_id", "conversation", "background", "prompt")

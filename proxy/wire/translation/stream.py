@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from proxy.model import Json
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
 from proxy.model.events import CallDelta, CallDone, Event, Text, Thought
 from proxy.model.verdict import Deliver
 from proxy.wire.encoder import Encoder
 from proxy.wire.translation.writer import Writer
-from repair.internal import Json
 
 
 class TranslatedStream:
@@ -21,8 +21,8 @@ class TranslatedStream:
         self._encoder, self._writer = encoder, writer
         self._seen: Json = None  # the source that a run of events shares
 
-    def expect(self, ours: Sequence[Edit]) -> None:
-        self._encoder.expect(ours)
+    def expect(self, our_edits: Sequence[Edit]) -> None:
+        self._encoder.expect(our_edits)
 
     def pause(self) -> bytes:
         return self._writer.pause()

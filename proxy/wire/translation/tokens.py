@@ -1,6 +1,6 @@
 """A request's tokens, for a server that does not count them."""
 
-from repair.internal import Json
+from proxy.model import Json
 
 # Code takes about 3.5 bytes a token, and prose more. An agent compacts too late on a low guess.
 _BYTES_A_TOKEN = 3

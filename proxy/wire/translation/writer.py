@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
-from proxy.model import rules
+from proxy.model import Json, rules
 from proxy.model.calls import ToolCall, new_id
 from proxy.model.errors import ApiError, BackendError, broken
 from proxy.model.events import Finish
@@ -13,7 +13,6 @@ from proxy.wire.chat.finish_reasons import finish_of
 from proxy.wire.decoder import backend_error
 from proxy.wire.framing import SSE, Framer, sse_data
 from proxy.wire.translation.chat_request import ChatRequest, Fields
-from repair.internal import Json
 
 Kind = Literal["reasoning", "text"]
 

@@ -7,9 +7,9 @@ from collections.abc import Awaitable
 from aiohttp import web
 
 from proxy.model.errors import ApiError, BackendError, broken
-from proxy.server import offload, routes
+from proxy.server import offload, when_to_translate
+from proxy.server.backend_state import Services
 from proxy.server.exchange import Exchange
-from proxy.server.forwarder import Services
 from proxy.server.inspection import Inspector, Plan
 from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
 from proxy.wire import rawjson
@@ -32,18 +32,18 @@ class Router:
         context = plan.context
         if context.request.builds_on.startswith(ID_PREFIX):
             raise ApiError(400, "protocol_unsupported", _NOT_STORED)
-        if not routes.may_translate(context):
+        if not when_to_translate.may_translate(context):
             return await Exchange(http, plan, self._services).run()
         where = context.profile, context.request.model, http.path
-        if routes.must_translate(context, self._state.lacks(*where)):
+        if when_to_translate.must_translate(context, self._state.lacks(*where)):
             return await self._as_chat(http, await self._translated_or_refused(http, plan))
-        if routes.gain_from_chat(context) and (
+        if when_to_translate.gain_from_chat(context) and (
             translated := await self._translated_if_it_can_be(http, plan)
         ):
             return await self._as_chat(http, translated)
         try:
             return await Exchange(http, plan, self._services).run()
-        except routes.Unserved:
+        except when_to_translate.Unserved:
             return await self._as_chat(http, await self._translated_or_refused(http, plan))
 
     async def _translated(self, http: web.BaseRequest, plan: Plan) -> Plan:

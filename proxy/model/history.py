@@ -10,8 +10,8 @@ from typing import ClassVar, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from proxy.model import Json
 from proxy.model.calls import ToolCall
-from repair.internal import Json
 
 
 class Said(Struct, frozen=True):

@@ -6,10 +6,9 @@ from proxy.model.edits import Edit
 from proxy.model.reply import Answer, Reply
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.holder import Holder
-from proxy.wire import rawjson
+from proxy.wire import Protocol, rawjson
 from proxy.wire.decoder import error_in_body
 from proxy.wire.encoder import Encoder
-from proxy.wire.protocol import Protocol
 from proxy.wire.translation import TranslatedStream, Writer
 
 
@@ -21,19 +20,19 @@ def encoder_for(
 
 
 class Rewriter:
-    """One streamed response. `ours` are the edits that we made to its request."""
+    """One streamed response. `our_edits` are the edits that we made to its request."""
 
     def __init__(
         self,
         protocol: Protocol,
         context: TurnContext,
-        ours: Sequence[Edit] = (),
+        our_edits: Sequence[Edit] = (),
         encoder: Encoder | TranslatedStream | None = None,
     ) -> None:
-        self.decoder = protocol.decoder(ours)
+        self.decoder = protocol.decoder(our_edits)
         self.holder = Holder(context)
         self.encoder = encoder or encoder_for(protocol, context)
-        self.encoder.expect(ours)
+        self.encoder.expect(our_edits)
 
     def feed(self, data: bytes) -> bytes:
         """What may go to the client now."""
@@ -48,10 +47,14 @@ class Rewriter:
 
 
 def read_plain(
-    protocol: Protocol, context: TurnContext, status: int, body: bytes, ours: Sequence[Edit] = ()
+    protocol: Protocol,
+    context: TurnContext,
+    status: int,
+    body: bytes,
+    our_edits: Sequence[Edit] = (),
 ) -> Answer | None:
     """None if the body is nothing that we could judge. Raises an ApiError if it is over a limit."""
-    decoder = protocol.decoder(ours)
+    decoder = protocol.decoder(our_edits)
     try:
         events = decoder.whole(status, body)
     except rawjson.UNREADABLE:
@@ -64,10 +67,10 @@ def read_plain(
 
 
 def read_stream(
-    protocol: Protocol, context: TurnContext, body: bytes, ours: Sequence[Edit] = ()
+    protocol: Protocol, context: TurnContext, body: bytes, our_edits: Sequence[Edit] = ()
 ) -> Answer | None:
     """The same for a stream that is all there, and of which nothing goes out."""
-    decoder, holder = protocol.decoder(ours), Holder(context)
+    decoder, holder = protocol.decoder(our_edits), Holder(context)
     holder.admit([*decoder.feed(body), *decoder.end()])
     return None if holder.failure else holder.answer(decoder.response_id)
 

@@ -14,8 +14,8 @@ with atheris.instrument_imports(include=["repair"]):
     from repair.reading.reader import Reader
     from repair.values import Sources, strict_object
 
-from tests.leaked import pieces, read
-from tests.suite import SUITE
+from tests.support.leaked import pieces, read
+from tests.support.suite import SUITE
 
 CASES = [case for case in SUITE if "deltas" not in case["reply"]]
 TOOLSETS = [Toolset(case["tools"]) for case in CASES]

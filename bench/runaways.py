@@ -12,7 +12,7 @@ import openai
 from yarl import URL
 
 from bench.processes import toolmend
-from tests.suite import tool
+from tests.support.suite import tool
 
 LIMIT = 1500
 READ = tool("read", {"type": "object", "properties": {"path": {"type": "string"}}})

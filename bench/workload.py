@@ -16,7 +16,7 @@ from pathlib import Path
 import uvloop
 from aiohttp import web
 
-from tests import wire
+from tests.support import wire
 
 CHAT = "/v1/chat/completions"
 PATHS = dict(zip(("chat", "messages", "responses", "ollama"), wire.BY_PATH, strict=True))

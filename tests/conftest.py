@@ -14,7 +14,7 @@ from proxy.config.profile_file import ProfileFile
 from proxy.model.settings import Settings
 from proxy.server.app import Proxy, serving
 from proxy.server.process import listen
-from tests.backend import PROMPT, PROTOCOLS, TIMER, Backend
+from tests.support.backend import PROMPT, PROTOCOLS, TIMER, Backend
 
 hypothesis_settings.register_profile(
     "quick", max_examples=150, derandomize=True, deadline=None, database=None
@@ -99,7 +99,7 @@ class Rig:
 def start(backend, cleanup, tmp_path):
     """Start the proxy in this process, in front of `backend`, with these profiles and settings."""
     # Late, because the SDKs take seconds to import, and xdist's controller needs none.
-    from tests.clients import Clients
+    from tests.support.clients import Clients
 
     async def start(profiles="", upstream=None, **fields):
         path = tmp_path / "profiles.yaml"

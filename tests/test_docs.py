@@ -11,7 +11,7 @@ from docs.tables import PAGE, filled
 from proxy.config.profile_parser import parse
 from repair import Posture, Toolset
 from repair.registry import RULES
-from tests.suite import tool
+from tests.support.suite import tool
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = [rule for rule in RULES.values() if rule.example]

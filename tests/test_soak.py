@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from bench import soak, workload
-from tests.backend import fails
+from tests.support.backend import fails
 
 
 async def outcomes(url, count):

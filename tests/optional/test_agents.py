@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import pytest
 from aiohttp import web
 
-from tests.backend import SEVEN, answer, calls, fails, says
-from tests.clients import ERRORS
 from tests.optional import mcp_server
 from tests.optional.sandbox import Sandbox
+from tests.support.backend import SEVEN, answer, calls, fails, says
+from tests.support.clients import ERRORS
 
 MODEL = "Qwen/qwen3:8b"
 PROMPT = "Do the task."

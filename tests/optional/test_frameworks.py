@@ -1,30 +1,15 @@
 """Agent frameworks, with the proxy and without it. Run by `make test-agents`."""
 
-import asyncio
 import contextlib
-import json
-from asyncio.subprocess import PIPE
-from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
-from pydantic_ai import Agent, UnexpectedModelBehavior
-from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai import UnexpectedModelBehavior
 
-from tests.agent_task import MISTAKES, PROMPT, model
-from tests.backend import calls, says
-from tests.optional.sandbox import PROGRAMS
-
-
-def step_tool(steps):
-    def do_step(number: int) -> str:
-        """Do one step."""
-        steps.append(number)
-        return "step done"
-
-    return do_step
+from tests.optional.frameworks import BAD, GOOD, ai_sdk, node, pydantic_agent, step_tool
+from tests.support.agent_task import MISTAKES, PROMPT, model
+from tests.support.backend import calls, says
 
 
 async def langchain(url, stream):
@@ -36,11 +21,6 @@ async def langchain(url, stream):
         async for update in create_agent(chat, [step_tool(steps)]).astream({"messages": PROMPT}):
             turns += "model" in update
     return steps, turns
-
-
-def pydantic_agent(url, steps):
-    provider = OpenAIProvider(base_url=url, api_key="k")
-    return Agent(OpenAIChatModel("m", provider=provider), tools=[step_tool(steps)])
 
 
 async def pydantic_ai(url, stream):
@@ -56,17 +36,6 @@ async def pydantic_ai(url, stream):
     return steps, 0
 
 
-async def ai_sdk(url, stream):
-    return tuple(await node("ai_sdk_agent.js", url, PROMPT, "streamed" if stream else "plain"))
-
-
-async def node(script, *arguments):
-    process = await asyncio.create_subprocess_exec(
-        PROGRAMS / "node", Path(__file__).with_name(script), *arguments, stdout=PIPE
-    )
-    return json.loads((await process.communicate())[0])
-
-
 @pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 @pytest.mark.parametrize("agent", [langchain, pydantic_ai, ai_sdk])
 async def test_the_task_takes_one_turn_a_step_only_with_the_proxy(rig, backend, agent, stream):
@@ -80,7 +49,6 @@ async def test_the_task_takes_one_turn_a_step_only_with_the_proxy(rig, backend, 
 
 # The last resort. Each row of the client table rests on the tests below.
 
-BAD, GOOD = calls("{}", name="do_step"), calls('{"number": 1}', name="do_step")
 DONE = says("All finished.")
 
 

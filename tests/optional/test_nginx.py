@@ -5,9 +5,9 @@ import contextlib
 from pathlib import Path
 
 from bench.processes import started, toolmend
-from tests import wire
-from tests.backend import SEVEN, TIMER, calls, streams
-from tests.clients import Clients
+from tests.support import wire
+from tests.support.backend import SEVEN, TIMER, calls, streams
+from tests.support.clients import Clients
 
 SITE = (Path(__file__).parents[2] / "deploy" / "nginx.conf").read_text()
 TEMPORARY = "".join(

@@ -21,9 +21,9 @@ from llama_index.llms.openai_like import OpenAILike
 from strands.models.openai import OpenAIModel
 
 from proxy.model.calls import new_id
-from tests.agent_task import PROMPT
-from tests.backend import calls, says
-from tests.optional.test_frameworks import BAD, GOOD, ai_sdk, node, pydantic_agent, step_tool
+from tests.optional.frameworks import BAD, GOOD, ai_sdk, node, pydantic_agent, step_tool
+from tests.support.agent_task import PROMPT
+from tests.support.backend import calls, says
 
 ANSWER = "All finished."
 CREWAI = Path(__file__).parents[2] / ".venv-crewai/bin/python"

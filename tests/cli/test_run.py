@@ -1,0 +1,297 @@
+"""`toolmend run` with a fake agent. `make test-agents` runs the real ones."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import socket
+import sys
+import tomllib
+from asyncio.subprocess import DEVNULL, PIPE
+from pathlib import Path
+
+import psutil
+import pytest
+from yarl import URL
+
+from proxy.cli.agents import AGENTS
+from proxy.cli.agents.launch import Session
+from proxy.cli.options import BadInput, load_profiles
+from proxy.cli.run import Order, resuming
+from proxy.turn.known.clients import BY_NAME
+from tests.support import ROOT, fake_agent
+from tests.support.backend import calls, says
+from tests.support.commands import run, until
+from tests.support.listings import VLLM, listing, routes
+
+TOOLMEND = sys.executable, "-m", "proxy"
+ON_A_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+
+
+@pytest.fixture
+def variables(tmp_path, backend):
+    """An environment with the fake agent on its PATH, as claude and as pi."""
+    programs, temp = tmp_path / "bin", tmp_path / "temp"
+    temp.mkdir()
+    programs.mkdir()
+    for name in ("claude", "pi"):
+        script = f"#!{sys.executable} -S\n{Path(fake_agent.__file__).read_text()}"
+        (programs / name).write_text(script)
+        (programs / name).chmod(0o755)
+    backend.own.clear()  # here the script answers our own requests
+    backend.will(routes(VLLM))
+    paths = {"PATH": programs, "HOME": tmp_path, "TMPDIR": temp, "PYTHONPATH": ROOT}
+    flags = {"TOOLMEND_UPSTREAM": backend.url, "TOOLMEND_MODEL": "m"}
+    return {name: str(value) for name, value in (paths | flags).items()}
+
+
+@pytest.fixture
+def launch(variables, cleanup):
+    async def launch(code, *flags, agent="claude", terminal=None, **more):
+        command = *TOOLMEND, "run", agent, *flags, "--", code
+        if terminal is None:
+            streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "start_new_session": True}
+        else:
+            command, streams = (sys.executable, "-c", ON_A_TERMINAL, *command), {"stdin": terminal}
+        process = await asyncio.create_subprocess_exec(*command, env=variables | more, **streams)
+        cleanup.push_async_callback(stop, process)
+        return process
+
+    return launch
+
+
+async def stop(process):
+    with contextlib.suppress(ProcessLookupError):
+        process.kill()
+    await process.wait()
+
+
+async def finish(process):
+    """The status, the agent's last report, and toolmend's lines."""
+    out, err = await process.communicate()
+    report = json.loads(out.splitlines()[-1]) if out else None
+    return process.returncode, report, err.decode().splitlines()
+
+
+def is_listening(url):
+    with socket.socket() as probe:
+        return probe.connect_ex((URL(url).host, URL(url).port)) == 0
+
+
+async def test_a_run_repairs_calls_sums_them_up_and_leaves_only_its_state(launch, backend):
+    broken, missing, good = calls('{"minutes": 7,}'), calls("{}"), calls('{"minutes": 7}')
+    backend.will(routes(VLLM, broken, missing, good, good))
+    before = set(Path().rglob("*"))
+    process = await launch("report(made=[ask() for _ in range(3)]); sys.exit(3)")
+    status, report, lines = await finish(process)
+
+    assert (status, report["made"]) == (3, [["set_timer"]] * 3)
+    assert lines == [
+        "toolmend: 3 tool calls: 1 clean, 1 repaired, 1 re-asked, 0 refused "
+        "(trailing-comma, missing-required)"
+    ]
+    assert report["variables"]["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] == "65536"
+    assert not is_listening(report["variables"]["ANTHROPIC_BASE_URL"])
+    state = Path(".local/state/toolmend")
+    assert {path for path in set(Path().rglob("*")) - before if path.is_file()} == {
+        state / "run.log",
+        state / "telemetry.db",
+    }
+    assert "trailing-comma" in (state / "run.log").read_text()
+
+
+async def test_every_request_goes_to_the_profiles_model_without_the_users_key(
+    launch, backend, new_backend
+):
+    other, web_proxy = await new_backend(), await new_backend()
+    other.own.clear()
+    other.will(routes(listing("org/big"), says("Hi")))
+    Path("profiles.yaml").write_text(
+        f"profiles: {{m: {{upstream: '{other.url}', model: org/big}}}}"
+    )
+    process = await launch(
+        "ask('claude-haiku-4-5', 'sk-real')", http_proxy=web_proxy.url, TOOLMEND_UPSTREAM=""
+    )
+    status, _, lines = await finish(process)
+
+    assert (status, backend.seen, web_proxy.seen) == (0, [], [])
+    assert other.seen[-1].json["model"] == "org/big"
+    assert "sk-real" not in other.seen[-1].headers["Authorization"]
+    assert lines[0] == f"toolmend: using {Path('profiles.yaml').absolute()}"
+    assert "--context" in lines[1]
+
+
+@pytest.mark.parametrize("flags", [(), ("--profiles", "profiles.yaml")], ids=["found", "named"])
+async def test_only_a_named_file_overrules_the_upstream_flag(launch, backend, new_backend, flags):
+    other = await new_backend()
+    other.own.clear()
+    for each in (backend, other):
+        each.will(routes(VLLM, says("Hi")))
+    Path("profiles.yaml").write_text(
+        f"profiles: {{m: {{upstream: '{other.url}', api_key_env: SECRET}}}}"
+    )
+    status, _, lines = await finish(await launch("ask()", *flags, SECRET="hush"))
+    used, unused = (other, backend) if flags else (backend, other)
+    assert (status, unused.seen) == (0, [])
+    assert ("hush" in used.seen[-1].headers["Authorization"]) == bool(flags)
+    assert any("--profiles" in line for line in lines) != bool(flags)
+
+
+def found_profile():
+    file = load_profiles(None)
+    return file.current.defaults, file.notes
+
+
+def test_a_found_file_may_not_name_a_backend_beyond_loopback():
+    Path("profiles.yaml").write_text("defaults: {upstream: 'https://llm.invalid'}")
+    with pytest.raises(BadInput, match=r"llm\.invalid.* add --profiles profiles\.yaml"):
+        found_profile()
+    own = Path(os.environ["XDG_CONFIG_HOME"], "toolmend")
+    own.mkdir(parents=True)
+    Path("profiles.yaml").rename(own / "profiles.yaml")
+    assert found_profile()[0].upstream.host == "llm.invalid"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["shop:\n  target: dev\n", "profiles:\n  dev: {region: north}\n", "- a\n- b\n", "{{ x }}"],
+)
+def test_another_programs_file_is_passed_over(text):
+    Path("profiles.yaml").write_text(text)
+    assert "is not used" in found_profile()[1][0]
+
+
+def test_a_mistake_in_a_found_file_of_ours_is_not_passed_over():
+    Path("profiles.yaml").write_text("defaults:\n  tools: [read]\n  retires: 1\n")
+    with pytest.raises(BadInput, match="retries"):
+        found_profile()
+
+
+async def test_a_model_that_a_gateway_does_not_list_is_tried(launch, backend):
+    backend.will(routes(listing("x")))
+    status, _, lines = await finish(await launch("pass"))
+    assert (status, "Going on" in lines[0]) == (0, True)
+
+
+def test_the_hint_to_resume_keeps_our_flags_and_drops_the_agents(monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["t", "run", "codex", "--model", "a b", "--", "exec", "Hi"])
+    hint = resuming(Order(AGENTS["codex"], "a b", None, ("exec", "Hi")))
+    assert hint == "toolmend run codex --model 'a b' -- resume --last"
+
+
+@pytest.mark.parametrize(("client", "made"), [("auto", ["toolmend_error"]), ("cline-yolo", [])])
+async def test_an_agent_gets_its_row_unless_the_profile_names_one(launch, backend, client, made):
+    backend.will(routes(VLLM, calls("{}")))
+    Path("profiles.yaml").write_text(f"defaults: {{client: {client}, retries: 0}}")
+    _, report, _ = await finish(await launch("report(made=ask())", "--context", "9000", agent="pi"))
+    assert report["made"] == made
+    assert '"contextWindow": 9000' in report["files"]["toolmend.mjs"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "model", "status", "words"),
+    [
+        ("codex", "m", 127, "codex is not on PATH. Install it with: npm install -g @openai/codex"),
+        ("claude", "anothr", 1, 'has no model "anothr". Did you mean "another"?'),
+        ("claude", "a\nb", 2, "expected a model's name"),
+    ],
+)
+async def test_nothing_starts_if_something_is_missing(variables, agent, model, status, words):
+    result = await run("run", agent, "--model", model, "--", "open('ran', 'w')", env=variables)
+    assert (result.exit_code, Path("ran").exists()) == (status, False)
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("number", "send", "status"),
+    [
+        (signal.SIGINT, os.kill, 130),
+        (signal.SIGTERM, os.killpg, 143),
+        (signal.SIGKILL, os.killpg, -signal.SIGKILL),
+    ],
+)
+async def test_nothing_outlives_a_signal_to_toolmend(launch, backend, number, send, status):
+    backend.will(routes(VLLM, says("Hi")))
+    process = await launch("ask(); report(); signal.pause()", agent="pi")
+    assert json.loads(await process.stdout.readline())["files"]
+    children = psutil.Process(process.pid).children()
+    send(process.pid, number)
+    assert await process.wait() == status
+    await until(lambda: not any(map(is_alive, children)))
+    assert not any(Path("temp").iterdir())
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+async def test_ctrl_c_reaches_the_agent_once_and_the_proxy_goes_on(launch, backend, cleanup):
+    keyboard, terminal = os.openpty()
+    cleanup.callback(os.close, keyboard)
+    cleanup.callback(os.close, terminal)
+    backend.will(routes(VLLM, *[says("Hi", tokens=2)] * 2))
+    code = "ask(); wait_for_interrupt(); ask(); sys.exit(len(signal.sigpending()))"
+    process = await launch(code, terminal=terminal)
+    await until(Path("waiting").exists)
+    os.write(keyboard, b"\x03")
+    assert await process.wait() == 0
+    assert [seen.method for seen in backend.seen].count("POST") == 2
+
+
+def launch_of(agent, model="m", **environment):
+    session = Session("http://127.0.0.1:1", model, 40000, ["--x"], environment, Path("scratch"))
+    return AGENTS[agent].launch(session)
+
+
+@pytest.mark.parametrize("agent", AGENTS)
+def test_each_agent_is_told_the_proxy_and_the_context_and_keeps_its_arguments(agent):
+    launch = launch_of(agent)
+    told = " ".join([*launch.arguments, *launch.variables.values(), *launch.files.values()])
+    assert "http://127.0.0.1:1" in told
+    assert "40000" in told
+    assert launch.arguments[-1] == "--x"
+    assert BY_NAME[agent].last_resort == "tool"
+
+
+def test_a_models_name_stays_text():
+    name = 'a"b\\$HOME{file:x}😀'
+    assert tomllib.loads("\n".join(launch_of("codex", name).arguments[1:-1:2]))["model"] == name
+    assert "{file:" not in launch_of("opencode", name).variables["OPENCODE_CONFIG_CONTENT"]
+    assert "$HOME" not in "".join(launch_of("qwen", name).files.values())
+
+
+def test_opencode_keeps_the_users_inline_config_and_gives_their_agents_the_model(monkeypatch):
+    monkeypatch.setenv("HOME", str(Path("home").absolute()))
+    for name, text in {
+        ".git/HEAD": "",
+        "opencode.jsonc": '{"agent": {"in-json": {}}} // mine',
+        ".opencode/opencode.json": "{broken",
+        ".opencode/agents/team/in-project.md": "Review.",
+        "home/.config/opencode/agent/file.md": "---\nname: renamed\nmodel: a/b\n---\nHelp.",
+    }.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    theirs = '{"permission": "ask", "agent": {"inline": {"model": "a/b", "steps": 3}},}'
+    launch = launch_of("opencode", OPENCODE_CONFIG_CONTENT=theirs)
+    config = json.loads(launch.variables["OPENCODE_CONFIG_CONTENT"])
+    assert config["permission"] == "ask"
+    assert config["agent"]["inline"] == {"model": "toolmend/m", "steps": 3}
+    for agent in ("in-json", "team/in-project", "renamed"):
+        assert config["agent"][agent] == {"model": "toolmend/m"}
+
+
+def test_qwen_keeps_the_administrators_settings():
+    system = Path("etc.json").absolute()
+    system.write_text('{"security": {"folderTrust": {"enabled": true}}} // policy')
+    launch = launch_of("qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH=str(system))
+    settings = json.loads(launch.files[Path(launch.variables["QWEN_CODE_SYSTEM_SETTINGS_PATH"])])
+    assert settings["security"]["folderTrust"] == {"enabled": True}
+    assert Path(launch.variables["QWEN_CODE_SYSTEM_DEFAULTS_PATH"]).parent == system.parent
+
+    system.write_text("{broken")
+    with pytest.raises(BadInput, match=r"etc\.json is not valid JSON"):
+        launch_of("qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH=str(system))

@@ -30,6 +30,7 @@ from proxy.server.when_to_translate import Unserved
 from proxy.telemetry.requests import BACKENDS_ERROR, current_request
 from proxy.turn.context import TurnContext
 from proxy.turn.recover.reask import Asking
+from proxy.turn.remedies import is_worth_trying, remedies_for
 from proxy.turn.reply.stalls import is_an_empty_200
 from proxy.turn.request.outbound import Sending
 from proxy.turn.settle import is_backend_error, settle
@@ -197,7 +198,7 @@ class Exchange:
     async def _settle(self, answer: Answer) -> Settled:
         record = self._record
         record.phase, record.response_id = "checking", record.response_id or answer.response_id
-        steps = settle(self._context, await self._forwarder.completed(answer))
+        steps = settle(self._context, answer := await self._forwarder.completed(answer))
         # A fault may have the whole request parsed, and a first call compiles its tool's schema.
         editor = self._plan.editor
         size = answer.size + (len(editor.body) + 8 * len(editor.raw_tools)) // offload.SKIM_DISCOUNT
@@ -211,8 +212,12 @@ class Exchange:
         self._note_the_stored_response(answer, step)
         context = self._context
         route = context.request.model, context.client.name, context.server_of(answer).name
-        self._services.telemetry.record(route, context.allowed, self._profile, step)
-        return step
+        telemetry, settled = self._services.telemetry, step
+        telemetry.record(route, context.allowed, self._profile, settled)
+        if telemetry.wants_remedies and is_worth_trying(context, answer, settled):
+            tried = await offload.run(size, lambda: remedies_for(context, answer, settled))
+            telemetry.remedied(context.request.model, context.allowed, tried)
+        return settled
 
     def _note_the_stored_response(self, answer: Answer, settled: Settled) -> None:
         """The client may build on the id that it was shown, which is not always the one to use."""

@@ -16,6 +16,7 @@ from repair.internal import clip
 
 UNDECLARED = "(undeclared)"
 DIRECT = TurnCounts(turns=1, ok_direct=1, ok_proxied=1)
+LET_THROUGH_INSTEAD = TurnCounts(ok_direct=-1, ok_proxied=-1, let_through=1)
 _MAX_TOKENS = 10**9  # a backend's odd figure must not overflow the store's sums
 
 
@@ -44,13 +45,13 @@ def tool_label(name: str, allowed: AllowedTools) -> str:
 
 def plain_tools(allowed: AllowedTools, settled: Settled) -> tuple[str, ...] | None:
     """The tools that were called, if there is nothing else to say about the turn."""
-    if settled.outcome != "clean" or settled.reasks or settled.is_let_through:
+    if settled.outcome != "clean" or settled.reasks:
         return None
     tools = []
     for verdict in settled.first:
         for judged in verdict.judged:
             outcome = judged.outcome
-            if not isinstance(outcome, Clean) or outcome.strays:
+            if not isinstance(outcome, Clean):
                 return None
             tools.append(name if (name := outcome.calls[0].name) in allowed.tools else UNDECLARED)
     return tuple(tools)
@@ -113,8 +114,6 @@ def last_resort(profile: Profile, settled: Settled) -> LastResort | None:
 def _result(calls: Sequence[FirstCall], profile: Profile, settled: Settled) -> TurnCounts:
     if not calls:  # words are neither a success nor a failure
         return TurnCounts()
-    if settled.is_let_through:
-        return TurnCounts(turns=1, let_through=1)
     if all(call.outcome == "clean" for call in calls):
         return DIRECT
     is_refused = settled.outcome == "refused"

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -33,6 +33,7 @@ class Telemetry:
     def __init__(self, settings: Settings) -> None:
         self.metrics = Metrics()
         self.open_requests: set[RequestRecord] = set()
+        self.wants_remedies = settings.store is not None  # only the store keeps them
         self._capture, self._logs_access = settings.capture, settings.access_log
         self._store = Store(settings.store, settings.retention_days) if settings.store else None
         self._batch = Batch()
@@ -56,15 +57,27 @@ class Telemetry:
         model, calls = label(route[0]), account.first_calls(allowed, settled)
         self._count_turn(route, settled.outcome, account.turn_counts(calls, profile, settled))
         for call in calls:
-            self._count_call(model, call, profile, dict(settled.remedies).get("aliases", ()))
+            self._count_call(model, call, profile)
         self._count_changes(model, profile, settled)
-        for sign, count in account.signs_in(settled).items():
-            self._batch.evidence[_minute(), model, sign, account.as_text(settled.remedies)] += count
         explain.turn(model, allowed, profile, settled)
         if self._capture:
             faulty = (call for call in calls if call.outcome != "clean")
             captures = (capture_of(call, model, allowed, profile, settled) for call in faulty)
             self._batch.captures.extend(filter(None, captures))
+
+    def remedied(self, model: str, allowed: AllowedTools, settled: Settled) -> None:
+        """Count the result of `remedies_for`, for a turn that `record` has already counted."""
+        minute, model = _minute(), label(model)
+        for sign, count in account.signs_in(settled).items():
+            self._batch.evidence[minute, model, sign, account.as_text(settled.remedies)] += count
+        aliases = dict(settled.remedies).get("aliases", ())
+        for judged in (each for verdict in settled.first for each in verdict.judged):
+            tool = tool_label(judged.tool, allowed)
+            for key, likely in judged.outcome.strays:
+                if key in aliases:  # any other unknown key may be the user's data
+                    self._batch.strays[minute, model, tool, key, label(likely)] += 1
+        if settled.is_let_through:
+            self._batch.turns[minute, model, account.LET_THROUGH_INSTEAD] += 1
 
     def finished(self, record: RequestRecord) -> None:
         """Every request ends here, but for those that our own routes have answered."""
@@ -132,17 +145,12 @@ class Telemetry:
         if counts.reasks:
             self.metrics.reasks(model, counts.reasks, counts.reask_tokens)
 
-    def _count_call(
-        self, model: str, call: FirstCall, profile: Profile, aliases: Collection[str]
-    ) -> None:
-        minute, (tool, outcome, ids, _, judged) = _minute(), call
+    def _count_call(self, model: str, call: FirstCall, profile: Profile) -> None:
+        minute, (tool, outcome, ids, _, _) = _minute(), call
         self._batch.calls[minute, model, tool, "+".join(ids), outcome, profile.observe] += 1
         self.metrics.call(model, tool, outcome)
         for rule in ids:
             self.metrics.rule(model, tool, rule, outcome)
-        for key, likely in judged.outcome.strays if judged else ():
-            if key in aliases:  # any other unknown key may be the user's data
-                self._batch.strays[minute, model, tool, key, label(likely)] += 1
 
     def _count_changes(self, model: str, profile: Profile, settled: Settled) -> None:
         """What was done to the reply as a whole."""

@@ -24,7 +24,6 @@ from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import is_parser_error
 from proxy.turn.recover.give_up import FailedTurn, give_up, last_resort, may_end_the_run
 from proxy.turn.recover.reask import Asking, Reasker, may_reask
-from proxy.turn.remedies import with_remedies
 from proxy.turn.reply.delivery import delivery, followed_by, is_changed
 from proxy.turn.reply.judge import judge, trusted
 from proxy.turn.reply.policy import permitted, within_the_allowlist
@@ -58,7 +57,7 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     failed = FailedTurn(context, answer, first)
     if _is_worth_a_reask(failed) and may_reask(context, answer):
         failed = replace(failed, retried=(yield from Reasker(context, answer, first[0]).run()))
-    settled = with_remedies(failed, _concluded(failed), verdicts_on)
+    settled = _concluded(failed)
     stalls = tuple(each for each in _stalls(context, answer, settled) if context.allows(each.rule))
     return replace(settled, stalls=stalls) if stalls else settled
 

@@ -12,7 +12,7 @@ _TABLE = re.compile(r"(<!-- rules: (?P<table>[\w-]+) -->\n).*?(<!-- end -->)", r
 
 def filled(page: str) -> str:
     """`page` with a fresh table between each pair of markers."""
-    importlib.import_module("proxy.model.rules")  # the proxy declares rules too
+    importlib.import_module("proxy.config.profile_parser")  # which loads the proxy's own rules
     if homeless := {rule.table for rule in RULES.values()} - {m[1] for m in _TABLE.findall(page)}:
         raise ValueError(f"{PAGE.name} has no marker for the tables {sorted(homeless)}")
     return _TABLE.sub(lambda found: found[1] + _table(found["table"]) + found[3], page)

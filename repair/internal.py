@@ -9,7 +9,7 @@ from repair.leaks.shown import asks_only_to_see, only_shows_what_follows, waits_
 from repair.leaks.whole_text import RawCalls, bare_arguments, calls_that_end, raw_calls
 from repair.names import resolve
 from repair.narrowing import faulty_schema
-from repair.outcome import NAMES_A_CUT
+from repair.outcome import finish_kind
 from repair.posture import FieldRepair, UnknownKeys
 from repair.reading.document import Document, read_any
 from repair.registry import RULES, Rule, Table

@@ -9,25 +9,37 @@ from repair.values import Path
 
 # How the output ended: the model stopped by itself, hit a token limit, or nobody knows.
 Ending: TypeAlias = Literal["stop", "length", "unknown"]
-_STOPS = ("stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence")
-_CUTS = ("incomplete", "content_filter", "abort", "error", "refusal", "failed", "cancelled")
-_ENDINGS: dict[str | None, Ending] = {
-    **dict.fromkeys((*_STOPS, "completed"), "stop"),
-    **dict.fromkeys(_CUTS, "length"),
-    **dict.fromkeys((None, "", "unknown", "eos", "eos_token", "pause_turn", "other"), "unknown"),
+# What a server's finish reason says. `halted` is by the server itself: a filter, an abort, a crash.
+FinishKind: TypeAlias = Literal["stop", "calls", "length", "halted", "other"]
+_REASONS: dict[FinishKind, tuple[str, ...]] = {
+    "stop": ("stop", "end_turn", "stop_sequence", "completed", "function_call"),
+    "calls": ("tool_calls", "tool_use"),
+    "halted": ("incomplete", "content_filter", "abort", "error", "refusal", "failed", "cancelled"),
+    "other": ("unknown", "eos", "eos_token", "pause_turn", "other"),
 }
-# length, model_length, max_tokens, truncated, repetition_truncation
-NAMES_A_CUT = re.compile(r"length|max_?\w*token|context_window|trunc|repetit", re.IGNORECASE)
+_KINDS = {reason: kind for kind, reasons in _REASONS.items() for reason in reasons}
+# Servers have many words for a token limit: length, model_length, max_tokens, truncated.
+_NAMES_A_LIMIT = re.compile(r"length|max_?\w*token|context_window|trunc|repetit", re.IGNORECASE)
+_ENDINGS: dict[FinishKind, Ending] = {
+    "stop": "stop",
+    "calls": "stop",
+    "length": "length",
+    "halted": "length",
+    "other": "unknown",
+}
 # An undeclared key, and the absent property that it most likely stood for.
 Stray: TypeAlias = tuple[str, str]
 
 
+def finish_kind(reason: str) -> FinishKind | None:
+    """What a finish reason of any protocol means, or None if it is not known."""
+    return _KINDS.get(reason) or ("length" if _NAMES_A_LIMIT.search(reason) else None)
+
+
 def ending_of(reason: str | None) -> Ending:
     """`reason` is an `Ending`, or a server's finish reason."""
-    if ending := _ENDINGS.get(reason):
-        return ending
-    if NAMES_A_CUT.search(str(reason)):
-        return "length"
+    if kind := finish_kind(str(reason or "unknown")):
+        return _ENDINGS[kind]
     raise ValueError(f"ending: {reason!r} is no known finish reason; give stop, length or unknown")
 
 

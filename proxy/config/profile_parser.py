@@ -12,10 +12,11 @@ from rapidfuzz import fuzz, process
 from yarl import URL
 
 from proxy.config.environment import upstream_url
-from proxy.model import rules  # noqa: F401  (`disable` takes the proxy's rules too)
+from proxy.model import rules  # noqa: F401  (it declares rules that `disable` takes)
 from proxy.model.profile import OnFailure, PeekSetting, Profile, Profiles, ProtocolSetting
 from proxy.turn.known.clients import BY_NAME as CLIENTS
 from proxy.turn.known.servers import BY_NAME as SERVERS
+from proxy.turn.request import outbound  # noqa: F401  (and so does this)
 from repair import Posture, ToolRepair
 from repair.internal import RULES, FieldRepair, UnknownKeys
 

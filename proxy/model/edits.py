@@ -7,19 +7,10 @@ from msgspec import Struct
 
 from proxy.model import Json
 from proxy.model.calls import ToolCall
+from proxy.model.history import HistoryFormat, Part
 from proxy.model.request import PeekWay
 
-Shape = Literal[
-    "system first",
-    "alternating",
-    "no null",
-    "calls alone",
-    "one call a turn",
-    "a user turn",
-    "one last turn",
-    "short ids",
-    "images apart",
-]
+HistoryChange: TypeAlias = Callable[[list[Part], HistoryFormat], list[Part]]
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -49,6 +40,12 @@ class Streamed(Struct, frozen=True):
 
 class Unstreamed(Struct, frozen=True):
     """Ask for a plain reply, which has its parser's errors in full."""
+
+
+class LimitTokens(Struct, frozen=True):
+    """Set the limit on the reply's tokens."""
+
+    tokens: int
 
 
 class BuildOn(Struct, frozen=True):
@@ -89,7 +86,7 @@ class Force(Struct, frozen=True):
 class Reshape(Struct, frozen=True):
     """Put the conversation into a shape that a chat template insists on."""
 
-    shape: Shape
+    change: HistoryChange
 
 
 class Efforts(Struct, frozen=True):
@@ -99,13 +96,14 @@ class Efforts(Struct, frozen=True):
 
 
 class ToolsAsText(Struct, frozen=True):
-    """Take the tools away, add `instructions`, and write earlier calls and results as text."""
+    """Take the tools away and `rewrite` the history. If there were tools, `describe` them too."""
 
-    instructions: str
-    write_call: Callable[[ToolCall], str]
-    result_tag: str
+    rewrite: HistoryChange
+    describe: HistoryChange
 
 
+# What we add to a request of our own accord, and can do without if the server rejects it.
+Extra: TypeAlias = Peek | CountTokens | Streamed | LimitTokens
 Edit: TypeAlias = (
     OnlyTools
     | Schemas
@@ -113,6 +111,7 @@ Edit: TypeAlias = (
     | CountTokens
     | Streamed
     | Unstreamed
+    | LimitTokens
     | BuildOn
     | Replay
     | Note

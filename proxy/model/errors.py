@@ -1,5 +1,7 @@
 """Errors: our own, which each protocol writes in its shape, and the backend's."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from repair.internal import MARK
@@ -18,11 +20,23 @@ class ApiError(Exception):
 
 
 class RelayedError(ApiError):
-    """The backend's, in its own words."""
+    """An error of the backend's, which keeps its words and gets no mark of ours."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
         super().__init__(status, code, "The backend failed.")
         self.message = message or self.message
+
+
+class WindowFull(ApiError):
+    """The prompt does not fit. `in_a_stream` says how a client that asked for a stream is told."""
+
+    def __init__(
+        self,
+        message: str,
+        in_a_stream: Literal["by status", "as an event", "as a finished reply"] = "by status",
+    ) -> None:
+        super().__init__(400, "context_length_exceeded", message)
+        self.in_a_stream = in_a_stream
 
 
 class BackendError(Struct, frozen=True):
@@ -39,13 +53,13 @@ class BackendError(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """What tells one error from another."""
+        """The message's start and the `param`, which is what patterns for errors are tried on."""
         words = self.message[:2000]
         return f"{words}\nparam: {self.param}" if self.param else words
 
 
 def relayed(error: BackendError) -> ApiError:
-    """For a stream that is open. It keeps the backend's words and code, which clients act on."""
+    """For an error that cannot go out as it came. Clients act on its words and code, which stay."""
     code = next((kind for kind in reversed(error.kinds) if not kind.isdigit()), "upstream_error")
     return RelayedError(error.status if error.status >= 400 else 502, code, error.message)
 

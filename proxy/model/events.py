@@ -14,7 +14,7 @@ from msgspec import Struct
 from proxy.model import Json
 from proxy.model.calls import ToolCall, ToolKind
 from proxy.model.errors import ApiError, BackendError
-from repair.internal import Rule
+from repair.internal import Rule, finish_kind
 
 
 class Finish(Enum):
@@ -26,6 +26,11 @@ class Finish(Enum):
 
 
 CUTS = (Finish.LENGTH, Finish.HALTED)
+
+
+def finish_of(reason: str | None) -> Finish | None:
+    """The meaning of a finish reason in any protocol. The library reads the same table."""
+    return Finish(finish_kind(reason) or "other") if reason else None
 
 
 class Text(Struct, frozen=True, gc=False):
@@ -115,32 +120,6 @@ class Usage(Struct, frozen=True):
     reasoning: int | None = None
 
 
-class Signature(Struct, frozen=True):
-    """What may give the server away."""
-
-    fingerprint: str
-
-
-class Stored(Struct, frozen=True):
-    """The id under which the server may keep this response, for a later request to build on."""
-
-    id: str
-
-
-class ThoughtFields(Struct, frozen=True):
-    """What the protocol's editor needs, beside its text, to put the reasoning into a history."""
-
-    fields: dict[str, Json]
-
-
-class AlreadySettled(Struct, frozen=True):
-    """Another toolmend has asked again for this reply, or given up on it."""
-
-
-class Garbled(Struct, frozen=True):
-    """Some bytes were not UTF-8."""
-
-
 class Junk(Struct, frozen=True):
     """An event that is not JSON."""
 
@@ -174,11 +153,6 @@ Event: TypeAlias = (
     | Fixed
     | Finished
     | Usage
-    | Signature
-    | Stored
-    | ThoughtFields
-    | AlreadySettled
-    | Garbled
     | Junk
     | Failed
     | Broke

@@ -4,7 +4,7 @@ A part keeps the entry that it came from, so that fields we do not know survive.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, TypeAlias
 
 from msgspec import Struct
@@ -86,6 +86,10 @@ class HistoryFormat(ABC):
         return {"type": "text", "text": text}
 
     @abstractmethod
+    def mended_call(self, source: Json, mend: Callable[[str], str]) -> Json:
+        """An earlier call's wire form. If its arguments are no object, `mend` makes them one."""
+
+    @abstractmethod
     def _pieces(self, entry: Json) -> list[Part | Result]:
         """What one entry holds."""
 
@@ -99,4 +103,6 @@ def _alone(piece: Part | Result) -> Part:
 
 
 def entry_of(said: Said) -> dict[str, Json]:
-    return {**(said.source or {}), "role": said.role, "content": said.content}
+    """The wire entry for `said`. One that came without content gets no null for it."""
+    entry = {**(said.source or {}), "role": said.role}
+    return entry if said.content is None else entry | {"content": said.content}

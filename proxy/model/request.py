@@ -20,8 +20,27 @@ class ToolChoice(Struct, frozen=True):
     names: tuple[str, ...] | None = None
 
 
+class ChatStyle(Struct, frozen=True):
+    """How a request is best written as chat for one server.
+
+    Where a server has the client's route too, this gives the model the prompt of that route.
+    """
+
+    between_system_blocks: str = "\n"
+    # Where system messages after the first go. "ask the server" is for one that goes by the model.
+    late_system: Literal["in place", "at the front", "in the last message", "ask the server"] = (
+        "in place"
+    )
+    images_follow: Literal["all results", "their result"] = "all results"
+    failed_results: Literal["marked", "as they are"] = "marked"
+    tool_references: Literal["as text", "as parts"] = "as text"
+    thinking: Literal["left to the model", "by a budget", "by a switch"] = "left to the model"
+    longest_name: int | None = None  # of a tool
+
+
 class Request(Struct, frozen=True, gc=False):
     protocol: str
+    is_translated: bool = False  # the client speaks another protocol
     model: str = ""
     streamed: bool = False
     tool_choice: ToolChoice = ToolChoice()
@@ -34,7 +53,10 @@ class Request(Struct, frozen=True, gc=False):
     deferred: bool = False  # the reply is fetched later, from a route that we only relay
     builds_on: str = ""  # the id of a response that the server has stored
     stored: bool = False  # later requests may build on the server's copy of this one
+    may_be_stored: bool = False  # it does not forbid that, and the protocol's default is to store
     after_tool_result: bool = False
+    has_developer_messages: bool = False
+    call_ids: Sequence[object] = ()  # those of the earlier calls
     has_broken_calls: bool = False  # some earlier call's arguments may be no object
     repeats_a_call: bool = False  # the last `EQUAL_CALLS` have the same arguments
     reports_usage: bool = True

@@ -1,9 +1,12 @@
-"""The rules that the proxy adds to the cascade's: those about a whole reply, and the request."""
+"""The rules about a whole reply, which the proxy adds to the cascade's.
+
+Each rule that mends a request is declared with its code, in `proxy.turn.request`.
+"""
 
 from repair.internal import Table
 
 _FIXES, _REPAIRS, _REFUSALS = Table("reply", "fix"), Table("reply"), Table("reply", "refusal")
-_MENDS, _STALLS = Table("request"), Table("stall")
+_STALLS = Table("stall")
 
 CALL_ENVELOPE = _FIXES.declare(
     "call-envelope",
@@ -158,85 +161,9 @@ TURN_LOOP = _STALLS.declare(
     "counted and logged, since polling looks the same.",
 )
 
-HISTORY_ARGUMENTS = _MENDS.declare(
-    "history-arguments",
-    "mended an earlier call's arguments in the request",
-    "Servers reject a whole conversation for one call whose arguments are no object.",
-)
-SYSTEM_FIRST = _MENDS.declare(
-    "system-first",
-    "put the system messages first",
-    "For “System message must be at the beginning”. Those at the start become one, and a "
-    "later one becomes a user's message in its place.",
-)
-ALTERNATE_ROLES = _MENDS.declare(
-    "alternate-roles",
-    "made the roles alternate",
-    "For “roles must alternate”. Neighbours of one role are merged, and a user's message "
-    "after a tool result joins that result.",
-)
-NULL_CONTENT = _MENDS.declare(
-    "null-content",
-    "wrote an empty string for null content",
-    "For Ollama's “invalid message content type”.",
-)
-CALLS_ALONE = _MENDS.declare(
-    "calls-alone",
-    "moved text beside earlier calls into their result",
-    "For Mistral's “either content or tool_calls”.",
-)
-ONE_CALL_A_TURN = _MENDS.declare(
-    "one-call-a-turn",
-    "gave each earlier call a turn of its own",
-    "For Llama's “only supports single tool-calls”.",
-)
-USER_TURN = _MENDS.declare(
-    "user-turn",
-    "added a user's turn",
-    "For “no user query found”. It says “Begin.”, and follows the system prompt.",
-)
-ONE_LAST_TURN = _MENDS.declare(
-    "one-last-turn",
-    "dropped or merged the model's turns at the end",
-    "For llama.cpp's errors about them. An empty one goes and several become one. One with text "
-    "is a prefill, and its error is relayed.",
-)
-SHORT_IDS = _MENDS.declare(
-    "short-ids",
-    "hashed the ids of earlier calls",
-    "For Mistral's “alphanumeric strings with length 9”. An id gives the same hash in each turn.",
-)
-IMAGES_APART = _MENDS.declare(
-    "images-apart",
-    "moved images from results to a user's turn after them",
-    "For a server that takes only text in a result.",
-)
-NEAREST_EFFORT = _MENDS.declare(
-    "nearest-effort",
-    "changed the reasoning effort",
-    "To the nearest that the error lists, and the lower of two. If it lists none, to low, medium "
-    "or high. For a model that cannot think, the field goes.",
-)
-PLAINER_SCHEMA = _MENDS.declare(
-    "plainer-schema",
-    "offered a plainer schema",
-    "For an error about a schema or a grammar. What is unsound goes, and so do patterns, "
-    "dangling references, empty enums and lengths over 100.",
-)
-BARE_SCHEMA = _MENDS.declare(
-    "bare-schema",
-    "offered only a schema's shape",
-    "If the plainer one fails too. Types, properties, items, choices and descriptions stay.",
-)
-INLINE_REFS = _MENDS.declare(
-    "inline-refs",
-    "inlined a schema's references",
-    "Always for Ollama, which drops `$ref` before the model sees it. It stops at "
-    "recursion, and at 2,000 subschemas.",
-)
-PROMPTED_TOOLS = _MENDS.declare(
-    "prompted-tools",
-    "described the tools in the prompt",
-    "For “does not support tools”. Earlier calls and results are written as text, and "
-    "calls are read from the reply. It needs `rescue`.",
+FULL_WINDOW = Table("request").declare(
+    "full-window",
+    "told the agent that the context window is full",
+    "A known coding agent gets the server's error in the form at which it compacts its history. "
+    "So does one whose prompt Ollama has cut. Other clients get the server's answer as it came.",
 )

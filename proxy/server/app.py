@@ -9,6 +9,7 @@ import socket
 import traceback
 from collections.abc import AsyncIterator
 
+import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
@@ -22,9 +23,9 @@ from proxy.server.backend_state import BackendState, Services
 from proxy.server.body import RequestBody, is_readable, read_body, upload
 from proxy.server.inspection import Inspector, Relay, routed
 from proxy.server.own_routes import list_models
-from proxy.server.relay import COUNT_TOKENS, error_response, passed_on
+from proxy.server.relay import error_response, pump
 from proxy.server.router import Router
-from proxy.server.when_to_translate import Unserved
+from proxy.server.when_to_translate import Unserved, lacks_the_route
 from proxy.telemetry.recorder import Telemetry
 from proxy.telemetry.requests import (
     BACKENDS_ERROR,
@@ -36,12 +37,15 @@ from proxy.telemetry.requests import (
 from proxy.upstream import backends
 from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire import Protocol, protocol_at, rawjson
+from proxy.wire.decoder import error_in_body
 from proxy.wire.editor import model_in
 from proxy.wire.translation import estimated_tokens
 
 log = logging.getLogger("toolmend")
 _CLIENT_LEFT = 499
 _MODELS = "/v1/models"
+_COUNT_TOKENS = "/messages/count_tokens"
+_SHORT_BODY = 4096
 # Other routes whose body names a model, and so may belong to another backend.
 _MODEL_ROUTES = (
     *("/completions", "/embeddings", "/rerank", "/count_tokens", "/tokenize"),
@@ -56,9 +60,8 @@ class Proxy:
         self.settings, self.profiles = settings, profiles
         self.backends, self.telemetry = backends.Backends(settings), Telemetry(settings)
         self.backend_state = BackendState(self.backends)
-        self._services = Services(self.backends, self.backend_state, self.telemetry, settings)
-        self._access, self._inspector = Access(settings), Inspector(self.telemetry)
-        self._router = Router(self._inspector, self._services)
+        self.services = Services(self.backends, self.backend_state, self.telemetry, settings)
+        self._access, self._inspector = Access(settings), Inspector()
 
     async def handle(self, http: web.BaseRequest) -> web.StreamResponse:
         record = RequestRecord(request_id(http.headers.get(ID_HEADER)), http.method, http.path)
@@ -117,7 +120,7 @@ class Proxy:
             return await self._inspect(http, protocol, profiles)
         if http.method == "GET" and f"{http.path}/".startswith(f"{_MODELS}/"):
             return await self._models(http, profiles)
-        if http.path.endswith(COUNT_TOKENS) and not self.settings.relay_only:
+        if http.path.endswith(_COUNT_TOKENS) and not self.settings.relay_only:
             return await self._count_tokens(http, profiles)
         names_a_model = protocol or http.path.endswith(_MODEL_ROUTES)
         if names_a_model and (profiles.routes_by_model or profiles.renames_models):
@@ -141,7 +144,7 @@ class Proxy:
         profile, model = plan.context.profile, plan.editor.request.model
         record.model, record.client = plan.context.request.model, plan.context.client.name
         server = await self.backend_state.server(profile, model, http.headers)
-        return await self._router.serve(http, plan.with_server(server))
+        return await Router(http, plan.with_server(server), self._inspector, self.services).serve()
 
     async def _count_tokens(self, http: web.BaseRequest, profiles: Profiles) -> web.StreamResponse:
         """The backend's count, or our estimate if it has none."""
@@ -182,7 +185,22 @@ class Proxy:
         target = http.rel_url.raw_path_qs
         send = self.backends.send(profile, http.method, target, headers, body, decompress=False)
         async with await send as upstream:
-            return await passed_on(http, upstream, end_to_end(upstream.headers), profile)
+            return await _passed_on(http, upstream, profile)
+
+
+async def _passed_on(
+    http: web.BaseRequest, upstream: aiohttp.ClientResponse, profile: Profile
+) -> web.StreamResponse:
+    """The backend's response as it is, unless it shows that the backend lacks the protocol."""
+    headers, path = end_to_end(upstream.headers), http.path.removesuffix("/count_tokens")
+    protocol = protocol_at(path) if http.method == "POST" else None
+    is_short = (upstream.content_length or 0) <= _SHORT_BODY and "Content-Encoding" not in headers
+    if not (protocol and upstream.status in (404, 405) and is_short):
+        return await pump(http, upstream, headers)
+    body = await upstream.content.read(_SHORT_BODY)
+    if lacks_the_route(protocol.name, error_in_body(upstream.status, body)):
+        raise Unserved(profile, http.path, "the route")
+    return await pump(http, upstream, headers, first=body)
 
 
 async def _routed(body: RequestBody, profiles: Profiles) -> Relay:
@@ -195,7 +213,7 @@ async def _routed(body: RequestBody, profiles: Profiles) -> Relay:
 def _estimate(body: bytes) -> int:
     try:
         return estimated_tokens(rawjson.loads(body))
-    except rawjson.UNREADABLE:
+    except rawjson.INVALID:
         raise ApiError(400, "invalid_request", "The request is not JSON.") from None
 
 
@@ -227,6 +245,7 @@ async def serving(
         yield proxy
     finally:
         await runner.cleanup()
+        await asyncio.gather(*proxy.services.afterwork, return_exceptions=True)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -5,15 +5,16 @@ import logging
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
-from cachetools import LRUCache, TTLCache
+from cachetools import LRUCache
+from msgspec.structs import replace
 from multidict import CIMultiDict
 from yarl import URL
 
 from proxy.model import Json
 from proxy.model.calls import AllowedTools
-from proxy.model.edits import Peek
+from proxy.model.edits import Extra, Peek
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings, shown
@@ -21,23 +22,63 @@ from proxy.server.when_to_translate import Lack
 from proxy.telemetry.recorder import Telemetry
 from proxy.turn.known import servers
 from proxy.turn.known.servers import UNKNOWN, Server
+from proxy.turn.request.mends import Mend, Scope
 from proxy.turn.request.outbound import Workarounds
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Listing, listings_in
 from proxy.wire import rawjson
 from proxy.wire.translation import late_system
 
+K = TypeVar("K")
+V = TypeVar("V")
 log = logging.getLogger("toolmend")
 _FIRST_WAIT_SECONDS = 1
 _PROBE_SECONDS = 10
 _FRESH_SECONDS = 60
 _PASSING_STATUSES = (401, 403, 429, 502, 503, 504)
-_Topic = Literal["cut prompt", "tools left out"]
-_WORKAROUND_SECONDS = 3600  # a model may be replaced under its name
-_MAX_ENTRIES = 4096  # in each table
+_LESSON_SECONDS = 3600  # a model may be replaced under its name
+_MAX_ENTRIES = 4096  # models, and replaced responses
+_MAX_VARIANTS = 64  # for one model: sets of tools, and spellings of a path
 _SPACED = "git add . && ls ./a , b"
-_NO_WORKAROUNDS = Workarounds()
-_OF_A_GATEWAY = Workarounds(refused=frozenset({Peek("token ids")}))  # it has no /detokenize
+_NO_DETOKENIZE: frozenset[Extra] = frozenset({Peek("token ids")})
+
+
+@dataclass
+class ModelRecord:
+    """What one backend has taught us about one model. All but `warned` is dropped after an hour.
+
+    `lacks` go by the request's path, since one client may mistype it. `window` is Ollama's context
+    window, once it has been seen to cut a prompt.
+    """
+
+    warned: set[Literal["cut prompt", "tools left out"]] = field(default_factory=set)
+    expires: float = field(default_factory=lambda: time.monotonic() + _LESSON_SECONDS)
+    general: Workarounds = field(default_factory=Workarounds)
+    mends_by_tools: dict[bytes, Mapping[Mend, str]] = field(default_factory=dict)
+    lacks: dict[str, frozenset[Lack]] = field(default_factory=dict)
+    late_system_place: late_system.Place | None = None
+    tokenizer_keeps_spaces: bool | None = None
+    window: int | None = None
+
+    def workarounds(self, tools: AllowedTools) -> Workarounds:
+        own = self.mends_by_tools.get(tools.digest)
+        return replace(self.general, mends={**self.general.mends, **own}) if own else self.general
+
+    def learn(self, tools: AllowedTools, new: Workarounds) -> None:
+        def mends(scope: Scope) -> dict[Mend, str]:
+            return {m: error for m, error in new.mends.items() if m.remembered_for == scope}
+
+        self.general = replace(new, mends=mends("the model"))
+        if own := mends("these tools"):
+            self.mends_by_tools = _with_entry(self.mends_by_tools, tools.digest, own)
+
+    def note_lack(self, path: str, lack: Lack) -> None:
+        self.lacks = _with_entry(self.lacks, path, self.lacks.get(path, frozenset()) | {lack})
+
+
+def _with_entry(table: dict[K, V], key: K, value: V) -> dict[K, V]:
+    """A copy with this entry. If that makes too many, the oldest goes."""
+    return dict([*table.items(), (key, value)][-_MAX_VARIANTS:])
 
 
 @dataclass
@@ -56,19 +97,26 @@ class BackendState:
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
         self._known: dict[URL, _Backend] = {}
-        self._workarounds: TTLCache[tuple[URL, str, bytes | None], Workarounds]
-        self._workarounds = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
+        self._models: LRUCache[tuple[URL, str], ModelRecord] = LRUCache(_MAX_ENTRIES)
         self._replaced: LRUCache[tuple[URL, str], str] = LRUCache(_MAX_ENTRIES)
-        self._lacks: TTLCache[tuple[URL, str, str], frozenset[Lack]]
-        self._lacks = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
-        self._places: TTLCache[tuple[URL, str], late_system.Place]
-        self._places = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
-        self._keeps_spaces: TTLCache[tuple[URL, str], bool]
-        self._keeps_spaces = TTLCache(_MAX_ENTRIES, _WORKAROUND_SECONDS)
-        self._warned: set[tuple[URL, str, _Topic]] = set()
+
+    def record_of(self, profile: Profile, model: str) -> ModelRecord:
+        record = self._models.get((profile.upstream, model))
+        if record is None or record.expires < time.monotonic():
+            record = ModelRecord(record.warned) if record else ModelRecord()
+            self._models[profile.upstream, model] = record
+        return record
+
+    def known_refusals(self, profile: Profile) -> frozenset[Extra]:
+        """A gateway has no /detokenize, so token ids are of no use behind it."""
+        return _NO_DETOKENIZE if self._backend(profile.upstream).is_a_gateway else frozenset()
 
     async def server(self, profile: Profile, model: str, headers: Mapping[str, str]) -> Server:
-        """Only a backend's first request waits, briefly, and only if we could not ask at start."""
+        """Which server serves the model.
+
+        The list of models is fetched at start-up, and refreshed in the background. Only if that
+        first fetch failed does a request wait for it, and then for a second at most.
+        """
         backend = self._backend(profile.upstream)
         if not backend.has_answered:
             await asyncio.wait([self.ask(profile, headers)], timeout=_FIRST_WAIT_SECONDS)
@@ -78,7 +126,7 @@ class BackendState:
         return servers.BY_NAME.get(profile.server) or backend.by_model.get(model, backend.usual)
 
     def ask(self, profile: Profile, headers: Mapping[str, str]) -> asyncio.Task[None]:
-        """Find out in the background, with the credentials in `headers` if it has any."""
+        """Fetch the list of models in the background, with any credentials that `headers` has."""
         backend = self._backend(profile.upstream)
         if backend.asking is None:
             backend.asked_at = time.monotonic()
@@ -89,39 +137,21 @@ class BackendState:
         return backend.asking
 
     def saw(self, profile: Profile, model: str, server: Server) -> None:
-        """A reply has given its server away."""
+        """Remember the server that a reply's fingerprint has shown."""
         backend = self._backend(profile.upstream)
         if len(backend.by_model) < _MAX_ENTRIES:
             backend.by_model = {**backend.by_model, model: server}
 
-    def workarounds(self, profile: Profile, model: str, tools: AllowedTools) -> Workarounds:
-        usual = _OF_A_GATEWAY if self._backend(profile.upstream).is_a_gateway else _NO_WORKAROUNDS
-        if not self._workarounds:
-            return usual
-        general = self._workarounds.get((profile.upstream, model, None), usual)
-        own = self._workarounds.get((profile.upstream, model, tools.digest), _NO_WORKAROUNDS)
-        return Workarounds(general.mends | own.mends, general.refused)
-
-    def learn(self, profile: Profile, model: str, tools: AllowedTools, new: Workarounds) -> None:
-        own = frozenset(mend for mend in new.mends if mend.about == "the schemas")
-        self._workarounds[profile.upstream, model, None] = Workarounds(new.mends - own, new.refused)
-        if own:
-            self._workarounds[profile.upstream, model, tools.digest] = Workarounds(own)
-
-    def lacks(self, profile: Profile, model: str, path: str) -> frozenset[Lack]:
-        """By model, as a gateway's servers differ, and by path, as a client may mistype it."""
-        return self._lacks.get((profile.upstream, model, path), frozenset())
-
-    def note_lack(self, profile: Profile, model: str, path: str, lack: Lack) -> None:
-        self._lacks[profile.upstream, model, path] = self.lacks(profile, model, path) | {lack}
-
-    def late_system_place(self, profile: Profile, model: str) -> late_system.Place | None:
-        return self._places.get((profile.upstream, model))
-
-    async def find_late_system_place(
+    async def late_system_place(
         self, profile: Profile, model: str, path: str, headers: CIMultiDict[str]
     ) -> late_system.Place:
-        """`path` is that of Messages. A wrong key or a busy backend teaches nothing."""
+        """Where the server's Messages route, at `path`, puts a system message after the first.
+
+        The answer is kept, unless the probes met a wrong key or a busy backend.
+        """
+        record = self.record_of(profile, model)
+        if record.late_system_place:
+            return record.late_system_place
         try:
             async with asyncio.timeout(_PROBE_SECONDS):
                 answers = [
@@ -132,15 +162,16 @@ class BackendState:
             return "in place"
         place = late_system.place_shown_by([body for _, body in answers])
         if not any(status in _PASSING_STATUSES for status, _ in answers):
-            self._places[profile.upstream, model] = place
+            record.late_system_place = place
         return place
 
     async def tokenizer_keeps_spaces(
         self, profile: Profile, model: str, headers: CIMultiDict[str]
     ) -> bool:
         """Whether /detokenize is known to keep a space before punctuation."""
-        if (known := self._keeps_spaces.get((profile.upstream, model))) is not None:
-            return known
+        record = self.record_of(profile, model)
+        if record.tokenizer_keeps_spaces is not None:
+            return record.tokenizer_keeps_spaces
 
         async def post(path: str, **fields: object) -> Json:
             body = rawjson.dumps({"model": model, **fields})
@@ -154,21 +185,15 @@ class BackendState:
             return False
         except rawjson.UNREADABLE:
             keeps = False
-        self._keeps_spaces[profile.upstream, model] = keeps
+        record.tokenizer_keeps_spaces = keeps
         return keeps
 
     def replacement(self, profile: Profile, response_id: str) -> str | None:
-        """The stored re-ask whose calls went out under this id."""
+        """The id of the stored re-ask whose calls the client was given under `response_id`."""
         return self._replaced.get((profile.upstream, response_id))
 
     def replace(self, profile: Profile, response_id: str, replacement: str) -> None:
         self._replaced[profile.upstream, response_id] = replacement
-
-    def has_warned(self, profile: Profile, model: str, topic: _Topic) -> bool:
-        return (profile.upstream, model, topic) in self._warned or len(self._warned) >= _MAX_ENTRIES
-
-    def note_warning(self, profile: Profile, model: str, topic: _Topic) -> None:
-        self._warned.add((profile.upstream, model, topic))
 
     async def close(self) -> None:
         tasks = [backend.asking for backend in self._known.values() if backend.asking]
@@ -190,14 +215,14 @@ class BackendState:
             return
         finally:
             backend.asking = None
-        # At start we have no client's key to show, so only a list of models settles it then.
+        # At start-up we have no client's key, so after a refusal the first client asks again.
         backend.has_answered = for_a_client or status == 200
         if listed := servers_of(listings_in(body) or ()):
             usual = servers.usual_among(listed.values())
             if usual is not backend.usual:
                 log.info("%s is %s", shown(profile.upstream), usual.name)
             known = {model: server for model, server in listed.items() if server is not UNKNOWN}
-            # What replies have shown behind a gateway stays known.
+            # A gateway's list names no server, so what its replies have shown is kept.
             backend.by_model = {**backend.by_model, **known} if usual is UNKNOWN else {}
             backend.usual, backend.is_a_gateway = usual, not known
 
@@ -214,3 +239,6 @@ class Services:
     backend_state: BackendState
     telemetry: Telemetry
     settings: Settings
+    afterwork: set[asyncio.Task[None]] = field(
+        default_factory=set
+    )  # begun once a response has gone

@@ -1,48 +1,61 @@
-"""One client request's traffic with its backend: the request, its mends, and its re-asks."""
+"""One client request's traffic with its backend: the request itself, and our re-asks."""
 
 import asyncio
-import json
 import logging
-from collections.abc import Awaitable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import aiohttp
 from aiohttp import web
 from msgspec.structs import replace
 from multidict import CIMultiDict
 
-from proxy.model.edits import BuildOn, Edit, Peek
+from proxy.model.edits import BuildOn, Edit, Extra, Peek, Unstreamed
 from proxy.model.errors import ApiError, BackendError
 from proxy.model.events import Failed
 from proxy.model.reply import Answer, Reply
 from proxy.server import offload
 from proxy.server.backend_state import Services
 from proxy.server.inspection import Plan
-from proxy.server.relay import streams
 from proxy.server.when_to_translate import Unserved, lack_shown_by
 from proxy.turn.known.servers import is_parser_error
-from proxy.turn.request import outbound, prompt_cut
+from proxy.turn.request import outbound
 from proxy.turn.request.outbound import Sending, Workarounds
-from proxy.upstream.backends import FAILURES
+from proxy.upstream.backends import FAILURES, is_a_stream
 from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
 from proxy.wire import chat_route_beside, rawjson
 from proxy.wire.decoder import error_in_body
-from repair.internal import Rule, clip
+from repair.internal import Rule
 
 log = logging.getLogger("toolmend")
-_DETOKENIZE_SECONDS = 5  # the reply is finished, and waits for it
+_DETOKENIZE_SECONDS = 5  # the reply is finished, and the client waits for this
+_MAX_REJECTIONS = 24  # of one request, each followed by another workaround
 
 
 @dataclass(slots=True)
-class Sent:
-    """`edits` are ours to the request that was answered. A rejection's `body` has been read,
-    and of a stream perhaps the `first` bytes."""
+class Streaming:
+    """A response whose body is still to be read, apart from its `first` bytes.
+
+    `edits` are ours to the request that it answers.
+    """
 
     upstream: aiohttp.ClientResponse
     edits: Sequence[Edit]
-    body: bytes | None = None
     first: bytes = b""
+
+
+@dataclass(slots=True)
+class Whole:
+    """A response that has been read to its end. It is a rejection if it has an `error`."""
+
+    upstream: aiohttp.ClientResponse
+    edits: Sequence[Edit]
+    body: bytes
     error: BackendError | None = None
+
+
+Sent = Streaming | Whole
 
 
 @dataclass(slots=True)
@@ -53,127 +66,155 @@ class _Prepared:
     mended_by: Sequence[Rule] = ()
 
 
+# From a rejection and the request that got it, to the workarounds that are worth a try.
+_NextTries = Callable[[BackendError, _Prepared], Iterator[Workarounds]]
+
+
 class Forwarder:
     def __init__(self, http: web.BaseRequest, plan: Plan, services: Services) -> None:
         self._http, self._plan, self._context = http, plan, plan.context
-        self._backends, self._backend_state = services.backends, services.backend_state
+        self._backends, self._state = services.backends, services.backend_state
         self._telemetry, self._profile = services.telemetry, plan.context.profile
         self._model = plan.editor.request.model
-        self._workarounds = self._backend_state.workarounds(
-            self._profile, self._model, plan.context.allowed
-        )
+        self.known = self._state.record_of(self._profile, self._model)
+        self._workarounds = self.known.workarounds(plan.context.allowed)
+        if refused := self._state.known_refusals(self._profile):
+            refused |= self._workarounds.refused
+            self._workarounds = replace(self._workarounds, refused=refused)
+        self._context.refused_extras = self._workarounds.refused
+        self._open: aiohttp.ClientResponse | None = None
 
     async def send(self, sending: Sending) -> Sent:
-        """Send the client's request, and again with each mend that the server's errors call for.
+        """Send the client's request. Raises `Unserved` if the backend lacks its protocol."""
 
-        If none of them gets through, this is the first error.
-        """
-
-        def prepared(workarounds: Workarounds) -> Awaitable[_Prepared]:
-            return self._request(workarounds, outbound.extras(self._context, workarounds, sending))
-
-        request = await prepared(self._workarounds)
-        first_error = None
-        while True:
-            sent = await self._send(request)
-            if sent.error is None or is_parser_error(sent.error):
-                self._got_through(request)
-                return sent
-            if lack := lack_shown_by(self._context, sent.error):
+        def next_tries(error: BackendError, request: _Prepared) -> Iterator[Workarounds]:
+            if lack := lack_shown_by(self._context, error):
                 raise Unserved(self._profile, self._http.path, lack)
-            first_error = first_error or sent
-            for workarounds in outbound.after(
-                sent.error, self._context, request.workarounds, sent.edits
-            ):
-                if (mended := await prepared(workarounds)).body != request.body:
-                    request = mended
-                    break
-            else:
-                return first_error
+            return chain(
+                outbound.with_a_mend(error, self._context, request.workarounds),
+                outbound.without_an_extra(error, request.edits, request.workarounds),
+            )
 
-    async def again(self, edits: Sequence[Edit]) -> Sent:
-        """Send a re-ask, and read its answer unless that is a stream."""
-        wanted = outbound.as_taken(edits, self._context, self._workarounds)
-        sent = await self._send(await self._request(self._workarounds, wanted))
-        if sent.body is None and not streams(sent.upstream):
-            async with sent.upstream:
-                sent.body = await self._backends.read(sent.upstream, self._profile)
+        sent, mended_by = await self._until_accepted(
+            outbound.extras(self._context, sending), next_tries
+        )
+        if mended_by:
+            self._telemetry.mended(self._context.request.model, self._profile, mended_by)
         return sent
 
+    async def send_again(self, edits: Sequence[Edit]) -> Sent:
+        """Send a re-ask. A rejection may be about our own form, so it teaches no mend."""
+        # A re-ask that says nothing new is made only to see the raw text, so it keeps its peek.
+        is_unchanged = all(isinstance(edit, Extra | Unstreamed) for edit in edits)
+
+        def next_tries(error: BackendError, request: _Prepared) -> Iterator[Workarounds]:
+            optional = [e for e in request.edits if not (is_unchanged and isinstance(e, Peek))]
+            return outbound.without_an_extra(error, optional, request.workarounds)
+
+        return (await self._until_accepted(edits, next_tries))[0]
+
+    def release(self) -> None:
+        """Let go of the latest response. If it has not ended, the server stops generating."""
+        if self._open:
+            self._open.release()
+
     async def completed(self, answer: Answer) -> Answer:
-        """The answer with the text for its token ids. What it shows of the backend is noted."""
+        """The answer with its token ids turned into text. The server that it shows is noted."""
         server = self._context.server_of(answer)
         if server is not self._context.server:
-            self._backend_state.saw(self._profile, self._model, server)
-        if server.long_prompts == "cut" and not self._backend_state.has_warned(
-            self._profile, self._model, "cut prompt"
-        ):
-            await self._warn_of_a_cut_prompt(answer)
-        if not answer.replies[0].token_ids or Peek("token ids") in self._workarounds.refused:
+            self._state.saw(self._profile, self._model, server)
+        is_unwanted = (
+            self._profile.peek == "never" or Peek("token ids") in self._workarounds.refused
+        )
+        if is_unwanted or not answer.replies[0].token_ids:
             return answer
         return replace(answer, replies=tuple([await self._detokenized(r) for r in answer.replies]))
 
-    async def _request(self, workarounds: Workarounds, own: Sequence[Edit]) -> _Prepared:
+    async def _until_accepted(
+        self, own: Sequence[Edit], next_tries: _NextTries
+    ) -> tuple[Sent, Sequence[Rule]]:
+        """Send with the edits `own`, and after each rejection again with one more workaround.
+
+        Returns the response, and the mends that its request had. Workarounds are remembered only
+        once they have worked. If none does, the response is the first rejection.
+        """
+        request, rejections = await self._prepared(own, self._workarounds), list[Whole]()
+        while True:
+            sent = await self._post(request)
+            if isinstance(sent, Streaming) or sent.error is None or is_parser_error(sent.error):
+                self._learn(request.workarounds)
+                return sent, request.mended_by
+            rejections.append(sent)
+            for workarounds in next_tries(sent.error, request):
+                other = await self._prepared(own, workarounds)
+                if other.body != request.body and len(rejections) < _MAX_REJECTIONS:
+                    request = other
+                    break
+            else:
+                return rejections[0], ()
+
+    async def _prepared(self, own: Sequence[Edit], workarounds: Workarounds) -> _Prepared:
         context, editor = self._context, self._plan.editor
-        edits = (*outbound.restriction(context), *self._redirection(), *own)
-        mends = outbound.due_mends(context, workarounds)
-        if not (edits or mends):
+        wanted = (*outbound.for_every_request(context), *self._redirection(), *own)
+        edits = outbound.without_the_refused(wanted, context, workarounds.refused)
+        due = outbound.due_mends(context, workarounds)
+        if not (edits or due):
             return _Prepared(editor.body, edits, workarounds)
 
         def build() -> _Prepared:
-            body, made = editor.edit(edits, [mend.edit(context) for mend in mends])
-            return _Prepared(body, edits, workarounds, [mends[index].rule for index in made])
+            mends = {m.rule: edit for m, error in due if (edit := m.make(context, error))}
+            body, made = editor.edit(edits, list(mends.values()))
+            return _Prepared(body, edits, workarounds, [list(mends)[index] for index in made])
 
         # A mend parses all the history, and may check schemas.
-        size = len(editor.body) if mends else len(editor.body) // offload.SKIM_DISCOUNT
+        size = len(editor.body) if due else len(editor.body) // offload.SKIM_DISCOUNT
         return await offload.run(size, build)
 
     def _redirection(self) -> tuple[Edit, ...]:
+        """A client that builds on a response whose calls came from a re-ask gets that re-ask."""
         named = self._context.request.builds_on
-        replacement = named and self._backend_state.replacement(self._profile, named)
+        replacement = named and self._state.replacement(self._profile, named)
         return (BuildOn(replacement),) if replacement else ()
 
-    async def _send(self, request: _Prepared) -> Sent:
-        http = self._http
+    async def _post(self, request: _Prepared) -> Sent:
+        self.release()
+        http, edits = self._http, request.edits
         headers, target = end_to_end(http.headers, REWRITTEN), http.rel_url.raw_path_qs
-        if self._plan.writer:
+        if self._context.request.is_translated:
             headers, target = with_a_bearer_key(headers), chat_route_beside(http.rel_url.raw_path)
-        upstream = await self._backends.send(
+        upstream = self._open = await self._backends.send(
             self._profile, "POST", target, headers, request.body, decompress=True
         )
+        if is_a_stream(upstream):
+            may_reject = self._context.server.rejects == "in the stream"
+            return (
+                await self._first_event(upstream, edits)
+                if may_reject
+                else Streaming(upstream, edits)
+            )
+        if upstream.status < 400 and self._plan.is_only_relayed:  # it may be of any size
+            return Streaming(upstream, edits)
+        body = await self._backends.read(upstream, self._profile)
         if upstream.status >= 400:
-            async with upstream:
-                body = await self._backends.read(upstream, self._profile)
-            return Sent(upstream, request.edits, body, error=error_in_body(upstream.status, body))
-        if self._context.server.rejects == "in the stream" and streams(upstream):
-            return await self._opened(upstream, request.edits)
-        return Sent(upstream, request.edits)
+            return Whole(upstream, edits, body, error_in_body(upstream.status, body))
+        return Whole(upstream, edits, self._plan.protocol.decoder.trimmed(body, edits))
 
-    async def _opened(self, upstream: aiohttp.ClientResponse, edits: Sequence[Edit]) -> Sent:
-        """A stream whose first event may be a rejection."""
+    async def _first_event(self, upstream: aiohttp.ClientResponse, edits: Sequence[Edit]) -> Sent:
+        """Look at the start of a stream, where this server puts its rejections."""
         try:
             first = await upstream.content.readany()
         except FAILURES as error:
-            upstream.close()
             raise self._backends.explain(error, self._profile) from None
-        except asyncio.CancelledError:
-            upstream.close()
-            raise
         match self._plan.protocol.decoder().feed(first):
             case [Failed(error=rejection), *_] if not is_parser_error(rejection):
                 upstream.close()
-                return Sent(upstream, edits, first, error=rejection)
-        return Sent(upstream, edits, first=first)
-
-    def _got_through(self, request: _Prepared) -> None:
-        if request.workarounds is not self._workarounds:
-            self._learn(request.workarounds)
-        if request.mended_by:
-            self._telemetry.mended(self._context.request.model, self._profile, request.mended_by)
+                return Whole(upstream, edits, first, rejection)
+        return Streaming(upstream, edits, first)
 
     def _learn(self, workarounds: Workarounds) -> None:
-        self._workarounds = workarounds
-        self._backend_state.learn(self._profile, self._model, self._context.allowed, workarounds)
+        if workarounds is not self._workarounds:
+            self._workarounds, self._context.refused_extras = workarounds, workarounds.refused
+            self.known.learn(self._context.allowed, workarounds)
 
     async def _detokenized(self, reply: Reply) -> Reply:
         body = rawjson.dumps({"model": self._model, "tokens": reply.token_ids})
@@ -190,18 +231,5 @@ class Forwarder:
         except (ApiError, TimeoutError, *rawjson.UNREADABLE):
             log.warning("the backend's /detokenize gave no text")
             return reply
-        state = self._backend_state
-        is_exact = await state.tokenizer_keeps_spaces(self._profile, self._model, headers)
+        is_exact = await self._state.tokenizer_keeps_spaces(self._profile, self._model, headers)
         return replace(reply, raw_may_lack_spaces=not is_exact)
-
-    async def _warn_of_a_cut_prompt(self, answer: Answer) -> None:
-        size = len(self._plan.editor.body)
-        if await offload.run(size // 8, lambda: prompt_cut.seems_cut(self._context, answer, size)):
-            self._backend_state.note_warning(self._profile, self._model, "cut prompt")
-            log.warning(
-                "Ollama seems to have cut the prompt for %s: it read %d tokens of %d KB. %s",
-                json.dumps(clip(self._model)),
-                answer.usage.prompt,
-                size // 1000,
-                prompt_cut.ADVICE,
-            )

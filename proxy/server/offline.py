@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from proxy.model.calls import DeclaredTool, ToolCall
+from proxy.model.errors import ApiError
 from proxy.model.events import CallDone, End, Event, Finish, Finished, Text
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.verdict import Verdict
 from proxy.server import when_to_translate
-from proxy.server.reader import read_plain, read_stream
+from proxy.server.reader import Reader
 from proxy.turn.context import TurnContext
 from proxy.turn.known.clients import BY_NAME
 from proxy.turn.known.servers import BY_NAME as SERVERS
 from proxy.turn.known.servers import Server, usual_among
 from proxy.turn.reply.holder import Holder
 from proxy.turn.request.allowed_tools import allowed_tools
-from proxy.turn.request.mends import mends_for
-from proxy.turn.request.prompt_cut import ADVICE as CONTEXT_ADVICE
+from proxy.turn.request.outbound import Workarounds, with_a_mend
 from proxy.turn.request.schemas import unsound_places
+from proxy.turn.request.window import OLLAMA_ADVICE as CONTEXT_ADVICE
 from proxy.turn.settle import is_backend_error, verdicts_on
 from proxy.wire import Protocol
 from proxy.wire.decoder import error_in_body
@@ -45,10 +46,13 @@ class Offline:
         return cls(protocol, context)
 
     def plain(self, status: int, body: bytes) -> tuple[Verdict, ...] | None:
-        return self._verdicts(read_plain(self.protocol, self.context, status, body))
+        return self._verdicts(Reader(self.protocol, self.context).whole_body(status, body))
 
     def stream(self, body: bytes) -> tuple[Verdict, ...] | None:
-        return self._verdicts(read_stream(self.protocol, self.context, body))
+        try:
+            return self._verdicts(Reader(self.protocol, self.context).whole_stream(body))
+        except ApiError:
+            return None
 
     def call(self, said: ToolCall | str, finish: Finish | None) -> tuple[Verdict, ...] | None:
         """One call, or the text that holds one."""
@@ -59,8 +63,9 @@ class Offline:
 
     def mended(self, request: Editor, status: int, error: bytes) -> tuple[Rule, bytes] | None:
         """The first mend for a rejected request, and the body to send in its place."""
-        for mend in mends_for(self.context, error_in_body(status, error)):
-            body, made = request.edit((), [mend.edit(self.context)])
+        for tried in with_a_mend(error_in_body(status, error), self.context, Workarounds()):
+            ((mend, words),) = tried.mends.items()
+            body, made = request.edit((), list(filter(None, [mend.make(self.context, words)])))
             if made:
                 return mend.rule, body
         return None

@@ -1,81 +1,74 @@
-"""The one way that a reply flows: decoder, holder, encoder. Bytes in, bytes out, and no I/O."""
+"""The one reader of replies. It joins a protocol's decoder to the holder, and does no I/O."""
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from proxy.model.edits import Edit
-from proxy.model.reply import Answer, Reply
+from proxy.model.events import Event, Finish, Usage
+from proxy.model.reply import Answer
+from proxy.model.settings import CHARS_PER_TOKEN
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.holder import Holder
 from proxy.wire import Protocol, rawjson
-from proxy.wire.decoder import error_in_body
-from proxy.wire.encoder import Encoder
-from proxy.wire.translation import TranslatedStream, Writer
 
 
-def encoder_for(
-    protocol: Protocol, context: TurnContext, writer: Writer | None = None
-) -> Encoder | TranslatedStream:
-    encoder = protocol.encoder(context.request.model)
-    return TranslatedStream(encoder, writer) if writer else encoder
+class Reader:
+    """Reads one response to a request that had `our_edits`.
 
-
-class Rewriter:
-    """One streamed response. `our_edits` are the edits that we made to its request."""
+    A stream is given to `feed` as it comes, and then `end` is called. A response that is all there
+    is given to `whole_body` or `whole_stream`. Whatever returns an answer raises an ApiError if the
+    response was broken or over a limit.
+    """
 
     def __init__(
-        self,
-        protocol: Protocol,
-        context: TurnContext,
-        our_edits: Sequence[Edit] = (),
-        encoder: Encoder | TranslatedStream | None = None,
+        self, protocol: Protocol, context: TurnContext, our_edits: Sequence[Edit] = ()
     ) -> None:
-        self.decoder = protocol.decoder(our_edits)
-        self.holder = Holder(context)
-        self.encoder = encoder or encoder_for(protocol, context)
-        self.encoder.expect(our_edits)
+        self.decoder, self.holder = protocol.decoder(our_edits), Holder(context)
 
-    def feed(self, data: bytes) -> bytes:
-        """What may go to the client now."""
-        events = self.holder.admit(self.decoder.feed(data))
-        if len(events) == 1:  # a token
-            return self.encoder.write(events[0])
-        return b"".join(map(self.encoder.write, events))
+    def feed(self, data: bytes) -> list[Event]:
+        """The events that may go to the client now."""
+        return self.holder.admit(self.decoder.feed(data))
 
-    def end(self) -> bytes:
-        """The backend has closed."""
-        return b"".join(map(self.encoder.write, self.holder.admit(self.decoder.end())))
+    def end(self) -> list[Event]:
+        return self.holder.admit(self.decoder.end())
 
+    def whole_stream(self, body: bytes) -> Answer:
+        self.feed(body)
+        self.end()
+        return self.answer()
 
-def read_plain(
-    protocol: Protocol,
-    context: TurnContext,
-    status: int,
-    body: bytes,
-    our_edits: Sequence[Edit] = (),
-) -> Answer | None:
-    """None if the body is nothing that we could judge. Raises an ApiError if it is over a limit."""
-    decoder = protocol.decoder(our_edits)
-    try:
-        events = decoder.whole(status, body)
-    except rawjson.UNREADABLE:
-        return None
-    holder = Holder(context)
-    holder.admit(events)
-    if holder.failure:
-        raise holder.failure
-    return holder.answer(decoder.response_id)
+    def whole_body(self, status: int, body: bytes) -> Answer | None:
+        """None if the body is no reply in this protocol."""
+        try:
+            events = self.decoder.whole(status, body)
+        except rawjson.UNREADABLE as error:
+            if not body.lstrip().startswith(b'{"error"'):
+                rawjson.log_unreadable("a response", error)
+            return None
+        self.holder.admit(events)
+        return self.answer()
 
+    def answer(self) -> Answer:
+        if self.holder.failure:
+            raise self.holder.failure
+        decoder = self.decoder
+        return replace(
+            self.holder.answer(),
+            response_id=decoder.response_id,
+            fingerprint=decoder.fingerprint,
+            stored_as=decoder.stored_as,
+            thought_fields=decoder.thought_fields,
+            is_settled=decoder.is_settled,
+            garbled=decoder.is_garbled,
+        )
 
-def read_stream(
-    protocol: Protocol, context: TurnContext, body: bytes, our_edits: Sequence[Edit] = ()
-) -> Answer | None:
-    """The same for a stream that is all there, and of which nothing goes out."""
-    decoder, holder = protocol.decoder(our_edits), Holder(context)
-    holder.admit([*decoder.feed(body), *decoder.end()])
-    return None if holder.failure else holder.answer(decoder.response_id)
+    def answer_if_stopped(self) -> Answer:
+        """The answer if we closed the stream here.
 
-
-def as_blank(body: bytes) -> Answer:
-    """A body under status 200 that holds no reply."""
-    error = error_in_body(200, body) if body.strip() else None
-    return Answer((Reply(),), error=error, is_blank=True)
+        Its usage would never come, so it is estimated.
+        """
+        answer = self.answer()
+        replies = tuple(replace(reply, finish=Finish.LENGTH) for reply in answer.replies)
+        usage = Usage(answer.usage.prompt, self.holder.received // CHARS_PER_TOKEN)
+        return replace(answer, replies=replies, usage=usage, complete=True, was_stopped=True)

@@ -1,111 +1,124 @@
-"""Serving a request on the route that suits it, with a translation at the edge if that is chat."""
+"""Serving a request on the route that suits it: its own, or chat with a translation."""
 
 import json
 import logging
-from collections.abc import Awaitable
 
 from aiohttp import web
+from msgspec.structs import replace
 
-from proxy.model.errors import ApiError, BackendError, broken
+from proxy.model.errors import ApiError
 from proxy.server import offload, when_to_translate
-from proxy.server.backend_state import Services
+from proxy.server.backend_state import ModelRecord, Services
 from proxy.server.exchange import Exchange
 from proxy.server.inspection import Inspector, Plan
+from proxy.server.responder import Responder
+from proxy.server.when_to_translate import Unserved
+from proxy.telemetry.requests import current_request
 from proxy.upstream.headers import REWRITTEN, end_to_end, with_a_bearer_key
 from proxy.wire import rawjson
-from proxy.wire.decoder import error_in_body
-from proxy.wire.translation import ID_PREFIX, Untranslatable, Writer, late_system
+from proxy.wire.translation import TRANSLATIONS, late_system
+from proxy.wire.translation.chat_request import ChatRequest, Untranslatable
 from repair.internal import clip, listed
 
 log = logging.getLogger("toolmend")
-_NOT_STORED = (
-    "That response was translated from chat, so no server has stored it. Send `store: true` from "
-    "the first request on, or the whole conversation each time."
-)
+_TRANSLATION_DISCOUNT = 16  # how much cheaper it is than the cascade, for each byte
 
 
 class Router:
-    def __init__(self, inspector: Inspector, services: Services) -> None:
-        self._inspector, self._services, self._state = inspector, services, services.backend_state
+    """For one request. Whichever route serves it, the client has one responder."""
 
-    async def serve(self, http: web.BaseRequest, plan: Plan) -> web.StreamResponse:
-        context = plan.context
-        if context.request.builds_on.startswith(ID_PREFIX):
-            raise ApiError(400, "protocol_unsupported", _NOT_STORED)
-        if not when_to_translate.may_translate(context):
-            return await Exchange(http, plan, self._services).run()
-        where = context.profile, context.request.model, http.path
-        if when_to_translate.must_translate(context, self._state.lacks(*where)):
-            return await self._as_chat(http, await self._translated_or_refused(http, plan))
-        if when_to_translate.gain_from_chat(context) and (
-            translated := await self._translated_if_it_can_be(http, plan)
-        ):
-            return await self._as_chat(http, translated)
+    def __init__(
+        self, http: web.BaseRequest, plan: Plan, inspector: Inspector, services: Services
+    ) -> None:
+        self._http, self._plan, self._inspector, self._services = http, plan, inspector, services
+        self._responder = Responder(http, plan, services.settings)
+
+    async def serve(self) -> web.StreamResponse:
         try:
-            return await Exchange(http, plan, self._services).run()
-        except when_to_translate.Unserved:
-            return await self._as_chat(http, await self._translated_or_refused(http, plan))
+            return await self._on_the_best_route()
+        except ApiError as error:
+            return await self._responder.fail(error)
+        finally:
+            self._responder.stop_heartbeats()
 
-    async def _translated(self, http: web.BaseRequest, plan: Plan) -> Plan:
-        def translated(place: late_system.Place) -> Awaitable[Plan]:
-            size = len(plan.editor.body) // 16
-            return offload.run(size, lambda: self._inspector.translated(plan, place))
+    async def _on_the_best_route(self) -> web.StreamResponse:
+        context, path = self._plan.context, self._http.path
+        if context.request.protocol not in TRANSLATIONS:
+            return await self._exchange(self._plan)
+        known = self._known()
+        lacks = known.lacks.get(path, frozenset())
+        when_to_translate.check_the_stored_response(context, lacks)
+        if when_to_translate.must_translate(context, lacks):
+            return await self._in_chat(*await self._translated())
+        if when_to_translate.gain_from_chat(context):
+            try:
+                translated = await self._translated()
+            except ApiError:  # its own route may carry what chat cannot
+                pass
+            else:
+                return await self._in_chat(*translated)
+        try:
+            return await self._exchange(self._plan)
+        except Unserved as unserved:
+            if not when_to_translate.may_translate(context):
+                raise
+            response = await self._in_chat(*await self._translated())
+            # While a server restarts, its gateway answers 404 on every route. So the lack is
+            # remembered only if chat has worked.
+            if response.status == 200 and not current_request.get().error:
+                known.note_lack(path, unserved.lack)
+            return response
 
-        profile, model = plan.context.profile, plan.editor.request.model
-        if plan.protocol.name != "messages" or plan.context.server.late_system == "stays":
-            return await translated("in place")
-        if place := self._state.late_system_place(profile, model):
-            return await translated(place)
-        chat = await translated("in place")
-        if not (chat.writer and late_system.has_any(chat.writer.request)):
-            return chat
-        headers = with_a_bearer_key(end_to_end(http.headers, REWRITTEN))
-        place = await self._state.find_late_system_place(
-            profile, model, http.rel_url.raw_path, headers
+    async def _exchange(self, plan: Plan) -> web.StreamResponse:
+        return await Exchange(self._http, plan, self._services, self._responder).run()
+
+    async def _in_chat(self, chat: ChatRequest, plan: Plan) -> web.StreamResponse:
+        if chat.tools.left_out and "tools left out" not in (warned := self._known().warned):
+            warned.add("tools left out")
+            tools = json.dumps(listed([clip(each) for each in chat.tools.left_out]))
+            log.warning("only a server can run %s, so it is left out of translated requests", tools)
+        try:
+            self._responder.translate(chat)
+        except rawjson.UNREADABLE as error:
+            raise _malformed(error) from None
+        return await self._exchange(plan)
+
+    async def _translated(self) -> tuple[ChatRequest, Plan]:
+        """Raises an ApiError if the request cannot be put into chat."""
+        plan, style = self._plan, self._plan.context.server.chat_style
+        to_chat, size = (
+            TRANSLATIONS[plan.protocol.name].to_chat,
+            len(plan.editor.body) // _TRANSLATION_DISCOUNT,
         )
-        return await translated(place)
-
-    async def _translated_if_it_can_be(self, http: web.BaseRequest, plan: Plan) -> Plan | None:
         try:
-            return await self._translated(http, plan)
-        except (Untranslatable, *rawjson.UNREADABLE):
-            return None
-
-    async def _translated_or_refused(self, http: web.BaseRequest, plan: Plan) -> Plan:
-        try:
-            return await self._translated(http, plan)
+            chat = await offload.run(size, lambda: to_chat(plan.editor, style))
+            if style.late_system == "ask the server" and late_system.has_any(chat):
+                style = replace(style, late_system=await self._late_system_place())
+            chat = late_system.placed(chat, style)
+            return chat, await offload.run(size // 4, lambda: self._inspector.in_chat(plan, chat))
         except Untranslatable as error:
             text = f"The backend is spoken to in Chat Completions, which cannot carry {error}."
             raise ApiError(400, "protocol_unsupported", text) from None
-        except rawjson.UNREADABLE:
-            text = (
-                "The request lacks a field or has one of a wrong type, so it cannot be translated."
-            )
-            raise ApiError(400, "invalid_request", text) from None
+        except rawjson.UNREADABLE as error:
+            raise _malformed(error) from None
 
-    async def _as_chat(self, http: web.BaseRequest, plan: Plan) -> web.StreamResponse:
-        profile, model, writer = plan.context.profile, plan.context.request.model, plan.writer
-        assert writer
-        if writer.request.left_out and not self._state.has_warned(profile, model, "tools left out"):
-            self._state.note_warning(profile, model, "tools left out")
-            tools = json.dumps(listed([clip(each) for each in writer.request.left_out]))
-            log.warning("only a server can run %s, so it is left out of translated requests", tools)
-        response = await Exchange(http, plan, self._services).run()
-        if isinstance(response, web.Response) and isinstance(body := response.body, bytes):
-            status = response.status
-            status, response.body = await offload.run(
-                len(body) // 16, lambda: _plain(writer, status, body)
-            )
-            response.set_status(status)
-            response.content_type = "application/json"
-        return response
+    async def _late_system_place(self) -> late_system.Place:
+        http, plan = self._http, self._plan
+        if plan.protocol.name != "messages":  # only that route can count a prompt's tokens
+            return "in place"
+        headers = with_a_bearer_key(end_to_end(http.headers, REWRITTEN))
+        return await self._services.backend_state.late_system_place(
+            plan.context.profile, plan.editor.request.model, http.rel_url.raw_path, headers
+        )
+
+    def _known(self) -> ModelRecord:
+        plan = self._plan
+        return self._services.backend_state.record_of(
+            plan.context.profile, plan.editor.request.model
+        )
 
 
-def _plain(writer: Writer, status: int, body: bytes) -> tuple[int, bytes]:
-    if status != 200:
-        return status, rawjson.dumps(writer.error(error_in_body(status, body)))
-    try:
-        return status, writer.whole(body)
-    except rawjson.UNREADABLE:
-        words = error_in_body(status, body).message or broken("cannot be read").message
-        return 502, rawjson.dumps(writer.error(BackendError(words, status=502)))
+def _malformed(error: Exception) -> ApiError:
+    rawjson.log_unreadable("a request to translate", error)
+    text = "The request lacks a field or has one of a wrong type, so it cannot be translated."
+    return ApiError(400, "invalid_request", text)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from proxy.model import rules
 from proxy.model.calls import AllowedTools
-from proxy.model.hints import HintRow, row, rule_hints
+from proxy.model.hints import HintRow, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
 from proxy.model.verdict import Settled, Stall
@@ -103,15 +103,6 @@ class Telemetry:
         outcome = "observed" if observed else "saved" if stall.is_saved else "seen"
         self.metrics.stall(model, rule.id, outcome)
         explain.stall(model, outcome, stall)
-
-    def mended_history(
-        self, model: str, allowed: AllowedTools, profile: Profile, tools: list[str]
-    ) -> None:
-        """These calls were counted when they were made, and come again with every request."""
-        hints = [row(tool_label(tool, allowed), rules.HISTORY_ARGUMENTS) for tool in tools]
-        if hints:
-            self._count_mends(label(model), hints)
-            explain.changes("repaired", label(model), 0, hints, profile)
 
     def mended(self, model: str, profile: Profile, mends: Sequence[Rule]) -> None:
         self._count_mends(label(model), rule_hints(mends))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from proxy.model.calls import AllowedTools
+from proxy.model.edits import Extra
 from proxy.model.profile import Profile
 from proxy.model.reply import Answer
 from proxy.model.request import Message, Request
@@ -32,6 +33,7 @@ class TurnContext:
     client: Client = clients.UNKNOWN
     body: bytes = b""
     server: Server = servers.UNKNOWN
+    refused_extras: frozenset[Extra] = frozenset()  # the forwarder adds to these as it learns
     _conversation: Sequence[Message] | None = None
     _only_to_see: bool | None = None
 
@@ -88,6 +90,13 @@ class TurnContext:
         if self.demanded_tool:
             scanner.expect_arguments()
         return scanner
+
+    def recognised_client(self) -> Client:
+        """`client`, or the one that the system prompt shows, which takes a parse of the request."""
+        if self.client is not clients.UNKNOWN or self.profile.client != "auto":
+            return self.client
+        tools = self.allowed.tools.keys() | self.allowed.withheld
+        return clients.by_prompt(self.conversation, tools)
 
     def server_of(self, answer: Answer) -> Server:
         """A reply's own fingerprint beats what we knew before, but not the profile."""

@@ -149,6 +149,11 @@ class Backends:
         await self._fresh.close()
 
 
+def is_a_stream(response: aiohttp.ClientResponse) -> bool:
+    kind = response.headers.get("Content-Type", "").lower()
+    return response.status == 200 and ("event-stream" in kind or "ndjson" in kind)
+
+
 def salvage(response: aiohttp.ClientResponse) -> bytes:
     """What arrived before a failure. aiohttp hands over nothing while the failure stands."""
     failure = response.content.exception()

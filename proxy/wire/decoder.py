@@ -9,13 +9,11 @@ from proxy.model import Json
 from proxy.model.edits import Edit
 from proxy.model.errors import ApiError, BackendError, broken
 from proxy.model.events import (
-    AlreadySettled,
     Broke,
     CallDelta,
     End,
     Event,
     Failed,
-    Garbled,
     Junk,
     Other,
     Text,
@@ -42,6 +40,11 @@ class Decoder(ABC):
         self._framer = Framer(self.boundary)
         self.pending = self._framer.pending
         self.response_id = ""
+        self.fingerprint = ""  # what the response says of the server that made it
+        self.stored_as = ""  # the id under which the server may keep it
+        self.thought_fields: dict[str, Json] | None = None  # to put its reasoning into a history
+        self.is_settled = False  # another toolmend has asked again for this reply, or given up
+        self.is_garbled = False  # some bytes were not UTF-8
         self._failed = False
         # Takes something out of whole frames before they are read, so that they stay alike.
         self._sift: Callable[[bytes], bytes] | None = None
@@ -58,10 +61,9 @@ class Decoder(ABC):
         if status != 200:
             return [Failed(error_in_body(status, body)), End()]
         body = self._sift(body) if self._sift else body
-        garbled = [] if rawjson.is_utf8(body) else [Garbled()]
         document = rawjson.loads(body)
-        self.response_id = _id_in(document)
-        return [*garbled, *_marks_in(document), *self._body(document, body), End()]
+        self._note(document, body)
+        return [*self._body(document, body), End()]
 
     def feed(self, data: bytes) -> Sequence[Event]:
         # A generating model sends one frame at a time, much like the one before.
@@ -77,7 +79,8 @@ class Decoder(ABC):
                 events.append(event)
         except ApiError as error:
             events.append(Broke(error))
-        except rawjson.UNREADABLE:
+        except rawjson.UNREADABLE as error:
+            rawjson.log_unreadable("an event", error)
             events.append(Broke(broken("has an event that cannot be read")))
         return events
 
@@ -130,13 +133,20 @@ class Decoder(ABC):
         if error := self._error_in(source):
             self._failed = True
             return [Failed(backend_error(error), frame)]
-        self.response_id = self.response_id or _id_in(source)
-        events = [*_marks_in(source), *self._frame(source, data, frame)]
-        if not rawjson.is_utf8(data):
-            return [Garbled(), *events]
-        if len(events) == 1 and isinstance(events[0], Piece):
+        self._note(source, data)
+        events = list(self._frame(source, data, frame))
+        if len(events) == 1 and isinstance(events[0], Piece) and not self.is_garbled:
             self._learn(events[0], source, frame)
         return events
+
+    def _note(self, document: Json, data: bytes) -> None:
+        """Keep what a body or a frame says about the response as a whole."""
+        self.response_id = self.response_id or _id_in(document)
+        self.fingerprint = self.fingerprint or str(document.get("system_fingerprint") or "")
+        self.is_garbled = self.is_garbled or not rawjson.is_utf8(data)
+        match document.get("toolmend"):
+            case {"outcome": "reasked" | "refused"}:
+                self.is_settled = True
 
     def _learn(self, piece: Piece, source: Json, frame: bytes) -> None:
         if isinstance(piece, CallDelta):
@@ -169,13 +179,6 @@ def _id_in(document: Json) -> str:
         case {"id": str(id)} | {"message": {"id": str(id)}} | {"response": {"id": str(id)}}:
             return id
     return ""
-
-
-def _marks_in(document: Json) -> Sequence[Event]:
-    match document.get("toolmend"):
-        case {"outcome": "reasked" | "refused"}:
-            return (AlreadySettled(),)
-    return ()
 
 
 def error_in_body(status: int, body: bytes) -> BackendError:

@@ -1,12 +1,10 @@
 """Reading a client's request, and editing it. What is not edited keeps its bytes."""
 
-import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal
 
 from msgspec import Raw, Struct
-from msgspec.structs import replace
 
 from proxy.model import Json, edits
 from proxy.model.calls import DeclaredTool, ToolKind
@@ -15,7 +13,6 @@ from proxy.model.history import CallTurn, HistoryFormat, Part, Result, Said
 from proxy.model.request import EQUAL_CALLS, Message, Request, ToolChoice
 from proxy.wire import rawjson
 from proxy.wire.rawjson import NULL, without
-from proxy.wire.reshaping import RESHAPES, tools_as_text
 
 Fields = dict[str, Json]
 # From a tool and its entry in `tools` to a new entry, or to None.
@@ -47,14 +44,18 @@ class Editor(ABC):
 
     history: ClassVar[HistoryFormat]
     schema_key: ClassVar[str] = "parameters"
-    arguments_key: ClassVar[str] = "arguments"
-    arguments_are_text: ClassVar[bool] = True
     usage_is_optional: ClassVar[bool] = False  # in a stream
     effort_path: ClassVar[tuple[str, ...]] = ("reasoning_effort",)
+    limit_keys: ClassVar[tuple[str, ...]] = ("max_tokens", "max_completion_tokens")
 
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes, skimmed: tuple[Request, Raw] | None = None) -> None:
         self.body = body
-        self.request, self.raw_tools = self._skim(body)
+        self.request, self.raw_tools = skimmed or self._skim(body)
+
+    def fields_but_tools(self) -> Fields:
+        """The parsed request, for a translation. The tools are converted from `raw_tools`."""
+        members = rawjson.members(self.body)
+        return {key: parsed(value) for key, value in members.items() if key != "tools"}
 
     def tools(self) -> list[DeclaredTool]:
         """An entry that cannot be read declares nothing."""
@@ -65,7 +66,8 @@ class Editor(ABC):
         """Nothing, if it cannot be read. This parses the whole request."""
         try:
             parts = self._parts(rawjson.members(self.body))
-        except rawjson.UNREADABLE:
+        except rawjson.UNREADABLE as error:
+            rawjson.log_unreadable("the request's history", error)
             return []
         return [message for part in parts for message in _messages(part)]
 
@@ -80,34 +82,12 @@ class Editor(ABC):
             fields = self._edited(fields, edit)
         made = []
         for index, mend in enumerate(mends):
-            with contextlib.suppress(*rawjson.UNREADABLE):
+            try:
                 before, fields = fields, self._edited(fields, mend)
                 made += [] if fields is before else [index]
+            except rawjson.UNREADABLE as error:
+                rawjson.log_unreadable("a request that needs a mend", error)
         return self.body if fields is original else rawjson.dumps(fields), made
-
-    def with_mended_calls(self, mend: Callable[[str, str], str]) -> bytes:
-        """The body, with `mend(name, arguments)` for earlier arguments that are no object."""
-        history = rawjson.members(self.body)[self.history.key]
-        # A call's bytes may stand elsewhere too, as in `tool_choice`, so we go entry by entry.
-        pieces, done, entry_end = [], 0, self.body.index(bytes(history))
-        for entry in rawjson.items(history):
-            entry_start = self.body.index(bytes(entry), entry_end)
-            entry_end = entry_start + len(entry)
-            for call in self._earlier_calls(entry):
-                if mended := self._mended_call(rawjson.members(call), mend):
-                    at = self.body.index(bytes(call), max(done, entry_start))
-                    pieces += [self.body[done:at], rawjson.dumps(mended)]
-                    done = at + len(call)
-        return b"".join([*pieces, self.body[done:]])
-
-    def _mended_call(self, call: Fields, mend: Callable[[str, str], str]) -> Fields | None:
-        raw = call.get(self.arguments_key, NULL)
-        value = rawjson.loads(raw)
-        if rawjson.is_object(value) if self.arguments_are_text else isinstance(value, dict):
-            return None
-        name = str(rawjson.loads(call.get("name", NULL)))
-        text = mend(name, value if isinstance(value, str) else rawjson.source(raw))
-        return call | {self.arguments_key: text if self.arguments_are_text else Raw(text)}
 
     def _edited(self, fields: Fields, edit: Edit) -> Fields:
         """`fields` itself if the edit changes nothing."""
@@ -123,7 +103,7 @@ class Editor(ABC):
             case edits.Peek(way):
                 return fields | {_PEEK_KEYS[way]: True}
             case edits.CountTokens():
-                options = (_parsed(fields.get("stream_options")) or {}) | {"include_usage": True}
+                options = (parsed(fields.get("stream_options")) or {}) | {"include_usage": True}
                 return fields | {"stream_options": options} if self.usage_is_optional else fields
             case edits.Streamed():
                 return fields | {"stream": True}
@@ -135,20 +115,26 @@ class Editor(ABC):
                 return fields | {self.history.key: self._entries(fields) + self._replayed(edit)}
             case edits.Note(text):
                 *earlier, last = self._entries(fields) or [{"role": "user", "content": ""}]
-                return fields | {self.history.key: earlier + self._noted(_parsed(last), text)}
+                return fields | {self.history.key: earlier + self._noted(parsed(last), text)}
             case edits.Constrain(schema):
                 return without(fields, *_NEED_TOOLS) | self._constraint(schema)
             case edits.Force():
                 return fields | self._forcing(edit)
-            case edits.Reshape(shape):
-                return self._with_parts(fields, lambda parts: RESHAPES[shape](parts, self.history))
+            case edits.LimitTokens(tokens):
+                keys = [key for key in self.limit_keys if key in fields] or self.limit_keys[:1]
+                return fields | dict.fromkeys(keys, tokens)
+            case edits.Reshape(change):
+                return self._with_parts(fields, change)
             case edits.Efforts(levels):
                 return _with_effort(fields, self.effort_path, levels)
-            case edits.ToolsAsText():
-                return self._with_tools_as_text(fields, edit)
+            case edits.ToolsAsText(rewrite, describe):
+                fields = self._with_parts(fields, rewrite)
+                if fields.keys().isdisjoint(_NEED_TOOLS):
+                    return fields
+                return self._with_parts(without(fields, *_NEED_TOOLS), describe)
 
     def _with_tools(self, fields: Fields, change: ToolChange) -> Fields:
-        entries = _parsed(fields.get("tools"))
+        entries = parsed(fields.get("tools"))
         if entries is None:
             return fields
         changed = self._changed_tools(entries if isinstance(entries, list) else [], change)
@@ -169,28 +155,21 @@ class Editor(ABC):
             return entry | {"function": self._with_schema(entry["function"], schema)}
         return entry | {self.schema_key: schema}
 
-    def _with_tools_as_text(self, fields: Fields, edit: edits.ToolsAsText) -> Fields:
-        if fields.keys() & _NEED_TOOLS:
-            fields = without(fields, *_NEED_TOOLS)
-        else:
-            edit = replace(edit, instructions="")
-        return self._with_parts(fields, lambda parts: tools_as_text(parts, self.history, edit))
-
-    def _with_parts(self, fields: Fields, change: Callable[[list[Part]], list[Part]]) -> Fields:
+    def _with_parts(self, fields: Fields, change: edits.HistoryChange) -> Fields:
         parts = self._parts(fields)
-        changed = change(parts)
+        changed = change(parts, self.history)
         return fields if changed == parts else fields | self.history.write(changed)
 
     def _parts(self, fields: Fields) -> list[Part]:
-        system = _parsed(fields.get(self.history.system_key))
-        return self.history.read(list(map(_parsed, self._entries(fields))), system)
+        system = parsed(fields.get(self.history.system_key))
+        return self.history.read(list(map(parsed, self._entries(fields))), system)
 
     def _entries(self, fields: Fields) -> list[Json]:
         """The history's entries, which stay unparsed if they are."""
         history = fields.get(self.history.key)
         if isinstance(history, Raw) and rawjson.opens_with(history, "["):
             return list(rawjson.items(history))
-        history = _parsed(history)
+        history = parsed(history)
         return (
             history if isinstance(history, list) else [{"role": "user", "content": history or ""}]
         )
@@ -210,12 +189,6 @@ class Editor(ABC):
         definition = entry.get(kind, entry)
         known: ToolKind = kind if kind in ("function", "custom") else "opaque"
         return DeclaredTool(definition["name"], known, definition)
-
-    def _earlier_calls(self, entry: Raw) -> Iterator[Raw]:
-        """Each object in one history entry that holds a call's name and arguments."""
-        for call in _items_of(rawjson.members(entry).get("tool_calls", NULL)):
-            if function := rawjson.members(call).get("function"):
-                yield function
 
     def _noted(self, last: Json, note: str) -> list[Json]:
         """The last history entry with `note` added to it, or after it."""
@@ -258,13 +231,27 @@ def tool_choice(value: Json) -> ToolChoice:
     return ToolChoice("required") if kind == "any" else tool_choice(kind)
 
 
+def with_sound_arguments(
+    holder: Fields, key: str, form: Literal["text", "object"], mend: Callable[[str], str]
+) -> Fields:
+    """`holder` is an earlier call, which must have a JSON object under `key`, in this `form`.
+
+    If it has not, `mend` is given the text of what is there, and returns that of an object.
+    """
+    value = holder.get(key)
+    if rawjson.is_object(value) if form == "text" else isinstance(value, dict):
+        return holder
+    text = mend(rawjson.text_of_value(value))
+    return holder | {key: text if form == "text" else Raw(text)}
+
+
 def ends_in_equals(arguments: Sequence[object]) -> bool:
     return bool(arguments) and arguments[-EQUAL_CALLS:].count(arguments[-1]) == EQUAL_CALLS
 
 
 def _with_effort(fields: Fields, path: Sequence[str], levels: frozenset[str]) -> Fields:
     key, *inner = path
-    value = _parsed(fields.get(key))
+    value = parsed(fields.get(key))
     if inner:
         changed = _with_effort(value, inner, levels) if isinstance(value, dict) else value
         return fields if changed is value else fields | {key: changed}
@@ -306,12 +293,8 @@ def _has_media(entry: Said | Result) -> bool:
     )
 
 
-def _parsed(value: Json) -> Json:
-    return rawjson.loads_to_rewrite(bytes(value)) if isinstance(value, Raw) else value
-
-
-def _items_of(raw: Raw) -> list[Raw]:
-    return rawjson.items(raw) if rawjson.opens_with(raw, "[") else []
+def parsed(value: Json) -> Json:
+    return rawjson.loads_to_rewrite(value) if isinstance(value, Raw) else value
 
 
 def model_in(body: bytes) -> str:

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
+
+from msgspec.structs import replace
 
 from proxy.model import Json
 from proxy.model.edits import Edit
@@ -13,28 +15,70 @@ from proxy.wire import rawjson
 
 
 class Encoder(ABC):
-    """`our_edits` are our edits to the request. The client sees nothing that only they brought."""
+    """Writes one response for the client."""
 
     content_type: ClassVar[str] = "text/event-stream"
 
-    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
-        self.model, self.our_edits = model, our_edits
-        self._backends_error = b""
-        self._terminator = b""
+    def __init__(self, model: str) -> None:
+        self.model = model
+        self.our_edits: Sequence[Edit] = ()
         self.stand_in_id = ""  # of a stream that we began before the backend did
+        self._backends_error = self._terminator = b""
 
     def expect(self, our_edits: Sequence[Edit]) -> None:
-        """A response to a request with these edits follows. One before it held no reply."""
+        """Prepare for the response to a request with these edits, and forget any earlier one.
+
+        The client must see nothing that only our edits asked for, such as token ids.
+        """
         self.our_edits, self._backends_error, self._terminator = our_edits, b"", b""
 
-    @classmethod
-    def error(cls, error: ApiError) -> dict[str, Json]:
+    def error(self, error: ApiError) -> dict[str, Json]:
         kind = "invalid_request_error" if error.status < 500 else "api_error"
         fields = {"message": error.message, "type": kind, "param": None, "code": error.code}
         return {"error": fields}
 
+    def relay_error(self, instead: ApiError) -> bytes:
+        """The backend's own error event. If the error came in another way, `instead` is written."""
+        if self._backends_error:
+            return self._backends_error + self._terminator
+        return self.fail(instead)
+
+    def ask_to_compact(self, error: ApiError) -> bytes:
+        """End a stream whose prompt did not fit. Only Responses has a better way than an error."""
+        return self.fail(error)
+
+    def pause(self) -> bytes:
+        """Close the open block of text, since no more follows for a while."""
+        return b""
+
+    def progress(self, tokens: int) -> bytes:
+        """Tell the client that so many more tokens are held. Only Messages has a way to."""
+        return b""
+
+    @abstractmethod
+    def write(self, event: Event) -> bytes:
+        """The bytes for an event that the holder has let through."""
+
+    @abstractmethod
+    def close(self, conclusion: Deliver) -> bytes:
+        """The end of a stream: the text that was held, the calls, and the last events."""
+
+    @abstractmethod
     def whole(self, body: bytes | None, conclusion: Deliver) -> bytes:
         """A plain response. There is no `body` if the backend gave only an error."""
+
+    @abstractmethod
+    def heartbeat(self) -> bytes:
+        """A real event: some clients' idle timers do not count comments."""
+
+    @abstractmethod
+    def fail(self, error: ApiError) -> bytes: ...
+
+
+class ProtocolEncoder(Encoder):
+    """The encoder of one protocol. What has not changed keeps the backend's own bytes."""
+
+    def whole(self, body: bytes | None, conclusion: Deliver) -> bytes:
         body = rawjson.dumps(self._blank()) if body is None else self._without_our_extras(body)
         if conclusion.report is None:
             return body
@@ -58,32 +102,8 @@ class Encoder(ABC):
             return self.pause()
         return b""
 
-    def relay_error(self, instead: ApiError) -> bytes:
-        """The backend's error event. `instead` stands for an error that came as a status."""
-        return (
-            self._backends_error + self._terminator if self._backends_error else self.fail(instead)
-        )
-
     def _without_our_extras(self, body: bytes) -> bytes:
         return body
-
-    def progress(self, tokens: int) -> bytes:
-        """After a pause: so many more tokens are held. Only Messages has a way to say that."""
-        return b""
-
-    def pause(self) -> bytes:
-        """No text follows for a while."""
-        return b""
-
-    @abstractmethod
-    def close(self, conclusion: Deliver) -> bytes: ...
-
-    @abstractmethod
-    def heartbeat(self) -> bytes:
-        """A real event: some clients' idle timers do not count comments."""
-
-    @abstractmethod
-    def fail(self, error: ApiError) -> bytes: ...
 
     @abstractmethod
     def _blank(self) -> dict[str, Json]:
@@ -101,6 +121,41 @@ class Encoder(ABC):
 
     @abstractmethod
     def _other(self, event: Other) -> bytes: ...
+
+
+class ComposingEncoder(ProtocolEncoder):
+    """An encoder that can also write a reply that came in another protocol.
+
+    Such a reply has no frames to pass on, so it is given as plain words, and as the fields that
+    stand at the start and at the end of a response.
+    """
+
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self._head: dict[str, Json] = {}
+
+    def begin_with(self, fields: dict[str, Json]) -> None:
+        self._head = fields
+
+    @abstractmethod
+    def say(self, kind: Literal["text", "reasoning"], words: str) -> bytes: ...
+
+    @abstractmethod
+    def end_with(self, fields: dict[str, Json]) -> None:
+        """Take the usage, and whatever else `close` cannot work out from the conclusion."""
+
+    @abstractmethod
+    def composed(self, reasoning: str, conclusion: Deliver) -> dict[str, Json]:
+        """A plain response that has this reasoning, and then the delivery's text and calls."""
+
+
+def with_all_its_text(conclusion: Deliver) -> Deliver:
+    """For a reply of which nothing has gone out yet: each delivery gets the released text too."""
+    whole = (
+        replace(each, text=each.reply.released + each.text, reply=replace(each.reply, released=""))
+        for each in conclusion.deliveries
+    )
+    return replace(conclusion, deliveries=tuple(whole))
 
 
 def delivered_text(text: str, delivery: Delivery) -> str:

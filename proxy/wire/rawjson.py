@@ -5,7 +5,9 @@ lone surrogates, NaN, and bytes that are not UTF-8.
 """
 
 import json
+import logging
 import re
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -17,8 +19,12 @@ from proxy.model import Json
 S = TypeVar("S", bound=Struct)
 
 NULL = Raw(b"null")
-# What reading a document of an unexpected shape raises.
-UNREADABLE = (ValueError, RecursionError, TypeError, AttributeError, LookupError)
+log = logging.getLogger("toolmend")
+# What parsing raises for bytes that are not JSON, or not of the type that was asked for.
+INVALID = (ValueError, RecursionError)
+# What walking through a parsed document raises if it has an unexpected shape. A bug of ours
+# raises these too, so a handler around more than a look-up must call `log_unreadable`.
+UNREADABLE = (*INVALID, TypeError, AttributeError, LookupError)
 
 
 class _AnyObject(Struct, gc=False):
@@ -34,6 +40,17 @@ _scan = json.JSONDecoder().raw_decode
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*+")
 
 
+def log_unreadable(what: str, error: Exception) -> None:
+    """Log where reading failed, unless the JSON itself was invalid, which is never our fault.
+
+    The error's message is left out, since it may quote the traffic.
+    """
+    if not isinstance(error, json.JSONDecodeError | msgspec.DecodeError | RecursionError):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        text = "%s has an unexpected shape, or toolmend has a bug: %s in %s, line %s"
+        log.warning(text, what, type(error).__name__, place.name, place.lineno)
+
+
 def loads(data: bytes | Raw) -> Json:
     try:
         return _decode(data)
@@ -41,12 +58,13 @@ def loads(data: bytes | Raw) -> Json:
         return json.loads(bytes(data).decode("utf-8-sig", "replace"))
 
 
-def loads_to_rewrite(data: bytes) -> Json:
+def loads_to_rewrite(data: bytes | Raw) -> Json:
     """Like `loads`, but each fraction stays its own text."""
     try:
         return _decode_exactly(data)
     except ValueError:
-        return json.loads(data.decode("utf-8-sig", "replace"), parse_float=Raw, parse_constant=Raw)
+        text = bytes(data).decode("utf-8-sig", "replace")
+        return json.loads(text, parse_float=Raw, parse_constant=Raw)
 
 
 def skim(data: bytes, shape: type[S]) -> S:
@@ -91,11 +109,16 @@ def items(data: bytes | Raw) -> list[Raw]:
         return list(_parts(data, list))
 
 
+def joined(arrays: Sequence[Raw]) -> Raw:
+    """One array with the items of all of these. What is no array adds nothing."""
+    return Raw(dumps([item for each in arrays if opens_with(each, "[") for item in items(each)]))
+
+
 def _parts(data: bytes | Raw, container: type) -> Iterator[Raw]:
     """The source text of each key and value directly inside a container."""
     text = bytes(data).decode("utf-8-sig", "surrogateescape").strip()
     if not isinstance(json.loads(text), container):
-        raise TypeError(f"expected a {container.__name__}")
+        raise msgspec.ValidationError(f"expected a {container.__name__}")
     end = 1
     while (gap := _PUNCTUATION.match(text, end)) and gap.end() < len(text) - 1:
         end = _scan(text, gap.end())[1]
@@ -128,7 +151,7 @@ def are_objects(texts: Sequence[Json]) -> bool:
     """`is_object` for a whole history's arguments, with no Python call for each of them."""
     try:
         list(map(_skip_object, texts))
-    except UNREADABLE:
+    except (*INVALID, TypeError):
         return all(map(is_object, texts))
     return True
 

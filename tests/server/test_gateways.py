@@ -23,7 +23,9 @@ async def test_a_server_that_misreads_is_checked_in_every_protocol(
         mode = "chat", mode[1]
     backend.is_a(owner)
     backend.will(MISREAD, GOOD)
-    assert (await (await start(f"defaults: {{server: {setting}}}")).ask(mode)).calls == SEVEN
+    rig = await start(f"defaults: {{server: {setting}}}")
+    unstored = {"store": False} if mode[0] == "responses" else {}
+    assert (await rig.ask(mode, **unstored)).calls == SEVEN
 
 
 async def test_a_server_that_a_reply_has_shown_is_not_forgotten(start, backend, monkeypatch):

@@ -6,24 +6,26 @@ import re
 import pytest
 
 from proxy.model.profile import Profile, Profiles
-from proxy.model.settings import Settings
 from proxy.model.verdict import Deliver
 from proxy.server.inspection import Inspector
-from proxy.server.reader import Rewriter
-from proxy.telemetry.recorder import Telemetry
+from proxy.server.reader import Reader
 from proxy.turn.settle import settle
 from proxy.wire import protocol_at
 
 
 def play(path, fields, pieces):
     """What goes out after each piece, and last what goes out at the end."""
-    inspector, profiles = Inspector(Telemetry(Settings())), Profiles(Profile(retries=0))
-    plan = inspector.inspect(protocol_at(path), json.dumps(fields).encode(), {}, profiles)
-    rewriter = Rewriter(plan.protocol, plan.context)
-    out = [rewriter.feed(piece if isinstance(piece, bytes) else piece.encode()) for piece in pieces]
-    rest, encoder = rewriter.end(), rewriter.encoder
+    body, profiles = json.dumps(fields).encode(), Profiles(Profile(retries=0))
+    plan = Inspector().inspect(protocol_at(path), body, {}, profiles)
+    reader, encoder = (
+        Reader(plan.protocol, plan.context),
+        plan.protocol.encoder(fields.get("model", "")),
+    )
+    pieces = (piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
+    out = [b"".join(map(encoder.write, reader.feed(piece))) for piece in pieces]
+    rest = b"".join(map(encoder.write, reader.end()))
     with pytest.raises(StopIteration) as stop:
-        next(settle(plan.context, rewriter.holder.answer()))
+        next(settle(plan.context, reader.answer()))
     ending = stop.value.value.conclusion
     last = encoder.close(ending) if isinstance(ending, Deliver) else encoder.fail(ending.error)
     return [*out, rest + last]

@@ -25,7 +25,6 @@ from proxy.turn.context import TurnContext
 from proxy.turn.known import clients, servers
 from proxy.turn.reply.choose import choose
 from proxy.turn.reply.holder import Holder
-from proxy.turn.reply.readings import readings_of
 from proxy.turn.request.allowed_tools import allowed_tools
 from repair import Posture
 from tests.support.dialects import DIALECTS
@@ -77,7 +76,7 @@ def choice_of(
     holder.admit([] if raw is None else [Tokens(len(raw), raw.encode())])
     holder.admit([Finished(finish), *events, End()])
     answer = holder.answer()
-    return choose(context, readings_of(context, answer, answer.replies[0]))
+    return choose(context, answer, answer.replies[0])
 
 
 def chosen(*reply, **options):

@@ -146,16 +146,17 @@ async def test_on_vllm_without_raw_text_nothing_is_filled_in(start, backend, arg
         assert bool(got.calls) == is_delivered
 
 
-async def test_a_reask_goes_on_without_logprobs_that_ollama_rejects(rig, backend):
+@pytest.mark.parametrize(("first", "requests"), [(BAD, 3), (says("", raw=RAW), 4)])
+async def test_a_reask_goes_on_without_logprobs_that_ollama_rejects(rig, backend, first, requests):
     async def no_logprobs(request):
         if (await request.json()).get("logprobs"):
             return await fails(400, {"error": "logprobs is not supported with tools"})(request)
         return await answer(request, GOOD)
 
-    for first in (BAD, says("", raw=RAW)):
+    for count in (requests, 2):  # the second turn has learnt not to ask for them
         backend.will(first | {"extra": OLLAMA}, no_logprobs)
         assert (await rig.ask()).calls == SEVEN
-        assert len(backend.seen) == 3
+        assert len(backend.seen) == count
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ import threading
 import pytest
 from msgspec import Raw
 
+from proxy.model.caching import CacheByText
 from proxy.model.edits import Peek
-from proxy.turn.request.allowed_tools import AllowedToolsCache
 from proxy.wire import CHAT
 from proxy.wire.runs import template_of
 from repair import Toolset
@@ -56,7 +56,7 @@ async def test_a_thought_after_a_call_gets_the_next_index(rig, backend):
 
 def test_compiled_tools_are_kept_within_two_bounds():
     def builds(texts):
-        cache, built = AllowedToolsCache(), []
+        cache, built = CacheByText(), []
         for text in texts:
             assert cache.get(Raw(text), "", lambda text=text: built.append(text) or text) == text
         return len(built)

@@ -128,7 +128,9 @@ async def test_but_not_translated_if_the_profile_rules_it_out(start, backend, pr
         ("vllm", "messages", {}, False),
         ("vllm", "messages", {"tools": [{"name": "t"}, {"type": "bash_1", "name": "b"}]}, False),
         ("vllm", "responses", {"tools": CODEX}, False),
-        ("sglang", "responses", {"tools": CODEX[2:]}, True),
+        ("sglang", "responses", {"tools": CODEX[2:], "store": False}, True),
+        ("sglang", "responses", {"tools": CODEX[2:]}, False),
+        ("llamacpp", "responses", {"tools": CODEX[2:], "store": True}, True),
         ("sglang", "responses", {"tools": CODEX[2:], "store": True}, False),
         ("llamacpp", "messages", {"tools": [{"name": "t"}]}, False),
         ("llamacpp", "responses", {"tools": [{"type": "function", "name": "t"}]}, False),
@@ -244,8 +246,18 @@ async def test_claude_codes_request_as_chat(chat, backend):
         ("messages", {"messages": [USER | {"content": [{"type": "document"}]}]}, "document"),
         ("messages", {"messages": [{"content": "No role."}]}, "lacks a field"),
         ("responses", {"input": "Go.", "previous_response_id": "resp_1"}, "previous_response_id"),
-        ("responses", {"input": "Go.", "previous_response_id": "resp_translated_1"}, "store: true"),
-        ("responses", {"input": "Go.", "tools": CODEX[1:2], "tool_choice": "required"}, "a demand"),
+        (
+            "responses",
+            {"input": "Go.", "previous_response_id": "resp_translated_1"},
+            "whole conversation",
+        ),
+        (
+            "responses",
+            {"input": "Go.", "tools": CODEX[1:2], "tool_choice": "required"},
+            "web_search",
+        ),
+        ("responses", {"input": "Go.", "tools": CODEX[1:2]}, "web_search"),
+        ("responses", {"input": [{"type": "item_reference", "id": "a"}]}, "item_reference"),
     ],
 )
 async def test_what_chat_cannot_carry_gets_a_clear_error(chat, backend, route, fields, cause):
@@ -301,7 +313,7 @@ def counts(*numbers):
         ("vllm", counts(24, 20), ["A", "B"], 2),
         ("vllm", fails(404, {}), ["A", "B"], 2),
         ("vllm", fails(401, {}), ["A", "B"], 4),
-        ("sglang", counts(20, 20), ["A", "B"], 0),
+        ("llamacpp", counts(20, 20), ["A", "B"], 0),
     ],
     ids=["moved", "left", "no such route", "a wrong key teaches nothing", "another server"],
 )

@@ -13,15 +13,21 @@ from proxy.model.request import Message
 
 @dataclass(frozen=True, eq=False)
 class Client:
-    """`user_agent` and `prompt` are patterns, and either tells the client. So does the `helper`
-    of an SDK, or an `own_tool`, given as its name, its parameter and that one's description.
-    Where a row has `prompt_with_tool`, its prompt counts only if that tool is declared too.
+    """One row of the client table.
+
+    A client is recognised by any one of these:
+
+    - `user_agent`, a pattern for that header;
+    - `helper`, the name that an SDK sends in X-Stainless-Helper-Method;
+    - `own_tool`, a tool that it always declares, as its name, its one parameter and that one's
+      description. Such a tool takes any value, whatever its schema says;
+    - `prompt`, a pattern for its system prompt. If the row has `prompt_with_tool`, the request must
+      declare that tool too.
 
     `last_resort` is what `on_failure: auto` means for it. `remarks` are undeclared keys that it
-    ignores and that change nothing about a call, for a tool or for `*`. `closed_schemas` says
-    which schemas mean their `additionalProperties: false`: by default, those without a `$schema`.
-    `tool_source` is `prompt` if it also runs tools that only its prompt names. Its `own_tool`
-    takes any value, whatever it declares.
+    ignores, by tool or for `*`. `closed_schemas` says whose `additionalProperties: false` it
+    enforces: only that of schemas without a `$schema`, or that of its own tools too. `tool_source`
+    is `prompt` if it also runs tools that only its prompt names.
     """
 
     name: str
@@ -35,14 +41,17 @@ class Client:
     closed_schemas: Literal["unsigned", "its own too"] = "unsigned"
     tool_source: Literal["request", "prompt"] = "request"
     former_names: Mapping[str, str] = field(default_factory=dict)
-    shows_progress: bool = False  # from a thought with no text
+    shows_progress: bool = False  # its token counter moves at a thought with no text
+    # What makes it compact its history: an error with the `overflow_words`, or with a code.
+    overflow: Literal["as it came", "the words", "the code"] = "as it came"
+    overflow_words: str = r"maximum context length|exceeds the available context size"
 
 
 UNKNOWN = Client("unknown")
 _REMARKS = ("description", "explanation", "reason", "comment")
 # The first row that fits applies, so an agent stands before the SDK that it is built on.
 CLIENTS = (
-    Client("opencode", user_agent=r"^opencode/"),
+    Client("opencode", user_agent=r"^opencode/", overflow="the words"),
     Client(
         "claude",
         user_agent=r"^claude-cli/",
@@ -50,15 +59,23 @@ CLIENTS = (
         closed_schemas="its own too",
         tool_source="prompt",
         shows_progress=True,
+        overflow="the words",
     ),
-    Client("codex", user_agent=r"^codex[_-]\w+/|^Codex \w+/", remarks={"*": _REMARKS}),
+    Client(
+        "codex",
+        user_agent=r"^codex[_-]\w+/|^Codex \w+/",
+        remarks={"*": _REMARKS},
+        overflow="the code",
+    ),
     Client(
         "qwen",
         user_agent=r"^QwenCode/",
         tool_source="prompt",
         former_names={"search_file_content": "grep_search", "replace": "edit", "task": "agent"},
+        overflow="the words",
+        overflow_words=r"maximum context length",
     ),
-    Client("pi", prompt=r"operating inside pi, a coding agent harness"),
+    Client("pi", prompt=r"operating inside pi, a coding agent harness", overflow="the words"),
     Client("pydantic-ai", user_agent=r"^pydantic-ai/"),
     Client("openai-agents", user_agent=r"^Agents/", last_resort="call"),  # it raises at `tool`
     Client("run-tools", helper="runTools"),  # it would run a `call`

@@ -13,6 +13,7 @@ from proxy.model.verdict import Judged, Verdict
 from proxy.turn.context import TurnContext
 from proxy.turn.known.servers import Forcing
 from proxy.turn.reply.judge import check_call
+from proxy.turn.reply.pairing import Candidate
 from proxy.turn.wording import coaching_for, names
 from repair import Unrepairable
 from repair.internal import faulty_schema
@@ -43,7 +44,7 @@ class Narrowing(Struct, frozen=True):
         if arguments is None:
             return new
         call = replace(self.judged.call, name=self.judged.tool, namespace="", arguments=arguments)
-        mended = check_call(context, call, "stop")
+        mended = check_call(context, Candidate(call, "stop"))
         judged = tuple(mended if each is self.judged else each for each in self.verdict.judged)
         return Verdict(new.reply, "", judged, rules=(rules.CONSTRAINED,))
 

@@ -90,20 +90,16 @@ def _wanted(context: TurnContext) -> LastResort:
         return context.profile.on_failure
     # A client that has named its one tool may never look at the name that comes back.
     names_one_tool = context.must_call and len(choice.names or ()) == 1
-    return "call" if names_one_tool and _is_a_guess(context) else _client(context).last_resort
+    return (
+        "call"
+        if names_one_tool and _is_a_guess(context)
+        else context.recognised_client().last_resort
+    )
 
 
 def _is_a_guess(context: TurnContext) -> bool:
     """Whether neither the profile nor the client table says which last resort is right."""
-    return context.profile.on_failure == "auto" and _client(context) is clients.UNKNOWN
-
-
-def _client(context: TurnContext) -> clients.Client:
-    """The prompt is read only here, since that takes a parse of the whole request."""
-    if context.client is not clients.UNKNOWN or context.profile.client != "auto":
-        return context.client
-    allowed = context.allowed
-    return clients.by_prompt(context.conversation, allowed.tools.keys() | allowed.withheld)
+    return context.profile.on_failure == "auto" and context.recognised_client() is clients.UNKNOWN
 
 
 def _with_coaching(failed: FailedTurn, verdict: Verdict, resort: LastResort) -> Delivery:

@@ -1,6 +1,5 @@
 """Asking the model again, inside the client's request."""
 
-import re
 from collections.abc import Generator, Iterator, Sequence
 from typing import Literal, TypeAlias, TypeVar
 
@@ -71,10 +70,13 @@ class Reasker:
     def __init__(self, context: TurnContext, answer: Answer, first: Verdict) -> None:
         self._context, self._answer, self._first = context, answer, first
         self._server = context.server_of(answer)
-        self._peek = outbound.peek(context, self._server)
         self._notes = 0
         self._mode = self._mode_after(first, _WATCHED)
         self._rejected: set[str] = set()
+
+    @property
+    def _peek(self) -> tuple[Edit, ...]:
+        return outbound.peek(self._context, self._server)
 
     def run(self) -> Asking[Retried]:
         context, latest, retried = self._context, self._first, Retried()
@@ -111,17 +113,9 @@ class Reasker:
         return retried
 
     def _ask(self, verdict: Verdict, attempt: int) -> Asking[tuple[Answer | None, _Form | None]]:
-        """A form that the server rejects costs no try."""
+        """Make one try. If the server rejects a form, the next is sent within the same try."""
         for form in self._forms(verdict, attempt):
             answer = yield (*form.edits, *self._mode, *self._peek)
-            if self._mode is _WATCHED and _is_rejection(answer, about="stream"):
-                self._mode = _PLAIN
-                answer = yield (*form.edits, *self._mode, *self._peek)
-            if self._peek and self._server.parser == "swallows" and _is_rejection(answer):
-                self._peek = ()  # Ollama has no logprobs beside tools for some models
-                if form.name == "unchanged":
-                    continue
-                answer = yield (*form.edits, *self._mode)
             if not _is_rejection(answer):
                 self._notes += form.name == "note"
                 return answer, form
@@ -230,11 +224,9 @@ def _is_swallowed(verdict: Verdict) -> bool:
     return verdict.problem is not None and verdict.problem.reason == rules.SWALLOWED.id
 
 
-def _is_rejection(answer: Answer | None, about: str = "") -> bool:
+def _is_rejection(answer: Answer | None) -> bool:
     error = answer.error if answer else None
-    if error is None or error.status not in REJECTIONS or is_parser_error(error):
-        return False
-    return not about or bool(re.search(rf"\b{about}", error.text, re.IGNORECASE))
+    return error is not None and error.status in REJECTIONS and not is_parser_error(error)
 
 
 def _can_be_judged(answer: Answer) -> bool:

@@ -1,18 +1,25 @@
 """The one place that decides what the model said.
 
-The *reported* calls are the server's and those in the text, or else those that end the reasoning.
-They stand, unless the raw text shows one of these:
+First it decides how the reply ended, since a call that was cut must never run.
+
+Then it takes the *reported* calls: the server's, and those in the text. If nothing else was said,
+they are those that end the reasoning. They stand, unless the raw text shows one of these:
 
     A call was quoted, drafted or echoed, or      It does not run, and the model is asked to go on.
       came after an invented result.
-    It was cut or malformed, or the reported      Ours: repaired if it has one reading, and else
-      one needs repair.                           refused. Text that we cannot read counts only if
-                                                  it has a word that the reported calls lack.
+    It was cut or malformed, or the reported      Our reading is used: repaired if it has only one
+      one needs repair.                           meaning, and else refused. Text that we cannot
+                                                  read counts only if it has a word that the
+                                                  reported calls lack.
     A parameter or the end of a value was lost.   The reported call, with that part restored.
     A call that no words follow was lost.         It is restored, unless only one is allowed.
     Anything else.                                The reported call, byte for byte.
 
-A reply with no call at all is in `silence`, and one that repeats itself in `stalls`.
+If no reading has a call, it decides whether the server swallowed one. Last, it marks the calls
+that must be refused whatever their arguments are: garbled ones, halted ones, and floods.
+
+One decision is left to `judge.py`. Two calls may be spelt differently and still be repeats, which
+shows only after both have been repaired.
 """
 
 import dataclasses
@@ -25,18 +32,21 @@ from msgspec.structs import replace
 
 from proxy.model import Json, rules
 from proxy.model.calls import takes_no_arguments
-from proxy.model.events import Finish
+from proxy.model.events import CUTS, Finish
+from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Doubt
 from proxy.turn import wording
 from proxy.turn.context import TurnContext
+from proxy.turn.known.servers import is_parser_error
 from proxy.turn.reply import pairing, stalls
 from proxy.turn.reply.pairing import Candidate, sources_of, values_of
-from proxy.turn.reply.readings import Readings
-from repair import Unrepairable
+from proxy.turn.reply.readings import Readings, calls_in_the_reasoning, readings_of
+from repair import Ending, Unrepairable
 from repair.internal import (
     MAX_CALLS,
     RULES,
     Document,
+    Findings,
     Leak,
     RawCalls,
     Rule,
@@ -44,7 +54,9 @@ from repair.internal import (
     strings_in,
 )
 
-# These say what is wrong with a text. Any other refusal says only that we could not read it.
+# A server may count a few tokens past the limit. A reply that is further over has ignored it.
+_LIMIT_SLACK = 8
+# These refusals prove that a text is faulty. Any other says only that we could not read it.
 _SURE_FAULTS = ("cut-off", "duplicate-key")
 # What a parser leaves as text when it has closed a call too early: , "depth": 2}
 _REST_OF_A_CALL = re.compile(r"""\s*(?:,?\s*"[^"]*"\s*:[^{\[]*)?[}\]][\s}\]]*""")
@@ -54,7 +66,11 @@ _EMPTY_REPLY_TOKENS = 2  # an end token, and perhaps a line break before it
 
 
 class Choice(Struct, frozen=True):
-    """`prose` is the held text without the `calls`, and `rules` are those that chose them."""
+    """What the model is taken to have said.
+
+    `prose` is the held text without the `calls`, and `rules` are those that chose them. A `problem`
+    is a fault of the whole reply, and a `doubt` is a reason to ask again that proves no fault.
+    """
 
     calls: tuple[Candidate, ...]
     prose: str
@@ -62,10 +78,69 @@ class Choice(Struct, frozen=True):
     problem: Unrepairable | None = None
     doubt: Doubt | None = None
     stall: Rule | None = None
+    finish: Finish | None = None
+    is_cut: bool = False
 
 
-def choose(context: TurnContext, readings: Readings) -> Choice:
-    choice = _among_the_readings(context, readings)
+def choose(context: TurnContext, answer: Answer, reply: Reply) -> Choice:
+    if (finish := _finish(context, answer, reply)) is not reply.finish:
+        reply = replace(reply, finish=finish)
+    readings = readings_of(context, answer, reply, _ending(context, answer, reply))
+    if reply.scanner:
+        readings = replace(readings, text=_calls_in_the_text(context, readings))
+    choice = _unless_stalled(context, readings, _among_the_readings(context, readings))
+    calls = tuple(_with_its_faults(context, answer, reply, each) for each in choice.calls)
+    # More room would not have helped a reply that stalled, so that one does not count as cut.
+    is_cut = readings.ending == "length" and not choice.stall
+    return replace(choice, calls=calls, finish=finish, is_cut=is_cut)
+
+
+def _finish(context: TurnContext, answer: Answer, reply: Reply) -> Finish | None:
+    if is_parser_error(answer.error):  # the finish is then the error's, and not the model's
+        return None
+    # vLLM's Messages route has no word for an abort, and ends such a reply with no stop reason.
+    has_no_word = reply.finish is None and answer.complete
+    is_aborted = has_no_word and context.server_of(answer).parser == "misreads"
+    return Finish.HALTED if is_aborted else reply.finish
+
+
+def _ending(context: TurnContext, answer: Answer, reply: Reply) -> Ending:
+    if reply.finish in CUTS or _is_at_the_limit(context, answer):
+        return "length"
+    return "stop" if reply.finish in (Finish.STOP, Finish.CALLS) else "unknown"
+
+
+def _is_at_the_limit(context: TurnContext, answer: Answer) -> bool:
+    """Some servers report a normal finish for a reply that ran into the token limit."""
+    request, limit = context.request, context.request.token_limit
+    if limit is None:
+        return False
+    if context.server_of(answer).limit_keys == "max_tokens" and not request.limit_is_max_tokens:
+        return False
+    return 0 < limit <= (answer.output_tokens or 0) <= limit + _LIMIT_SLACK
+
+
+def _calls_in_the_text(context: TurnContext, readings: Readings) -> Findings:
+    found, bare = readings.text, readings.bare_arguments
+    # We cannot write a call to a tool that has no schema, and the others may depend on that one.
+    if any(context.is_opaque(leak.name) for leak in found.leaks):
+        return Findings(readings.reply.held)
+    if bare and not any(leak.name == bare.name for leak in found.leaks):
+        return Findings("", (bare,))
+    return found
+
+
+def _calls_that_end_a_thought(context: TurnContext, readings: Readings) -> tuple[Leak, ...]:
+    """A call in the reasoning counts only if nothing else was said, and nothing was cut."""
+    reply = readings.reply
+    if reply.calls or reply.text.strip() or readings.ending == "length":
+        return ()
+    if not (reply.reasoning and context.rescues) or context.only_to_see():
+        return ()
+    return calls_in_the_reasoning(context, reply)
+
+
+def _unless_stalled(context: TurnContext, readings: Readings, choice: Choice) -> Choice:
     calls = stalls.up_to_a_flood(context, readings, choice.calls)
     if any(map(stalls.is_a_flood, calls)):
         return replace(choice, calls=tuple(calls), stall=rules.FLOOD)
@@ -75,8 +150,36 @@ def choose(context: TurnContext, readings: Readings) -> Choice:
     return choice
 
 
+def _with_its_faults(
+    context: TurnContext, answer: Answer, reply: Reply, candidate: Candidate
+) -> Candidate:
+    """Mark what the reply shows about a call, and its arguments alone do not."""
+    call, ending = candidate.call, candidate.ending
+    if candidate.fault or (ending == "stop" and not answer.garbled):
+        return candidate
+    if answer.garbled and "\ufffd" in call.arguments:
+        text = "It held bytes that are not text. Send it again."
+        return replace(candidate, fault=(rules.INVALID_UTF8, text))
+    if reply.finish is Finish.HALTED and ending == "length":
+        text = "The server ended the reply early, so it may be incomplete."
+        return replace(candidate, fault=(RULES["cut-off"], text))
+    if candidate.leak or ending == "stop":
+        return candidate
+    if call.kind != "function" or context.is_opaque(call.full_name):
+        # Free text has no form that would show a cut, so only the finish reason can vouch for it.
+        return replace(candidate, fault=(RULES["cut-off"], "It may be incomplete."))
+    if ending == "unknown" and (call.is_unwritten or not call.arguments):
+        # Empty arguments are whole for a tool that takes none. For another, they may not have
+        # begun, so the `{}` that the protocol has put in their place is not checked.
+        is_whole = takes_no_arguments(context.allowed.tools.get(call.full_name))
+        return (
+            replace(candidate, ending="stop") if is_whole else replace(candidate, has_begun=False)
+        )
+    return candidate
+
+
 def _among_the_readings(context: TurnContext, readings: Readings) -> Choice:
-    reported, raw = _reported(readings), readings.raw
+    reported, raw = _reported(context, readings), readings.raw
     if len(reported) > MAX_CALLS:
         calls = stalls.up_to_a_flood(context, readings, reported)
         floods = tuple(filter(stalls.is_a_flood, calls))
@@ -91,17 +194,21 @@ def _among_the_readings(context: TurnContext, readings: Readings) -> Choice:
         choice = _Comparison(context, readings, reported, raw).choice()
     if choice.rules or (choice.calls and not readings.parser_failed):
         return choice
-    if was_swallowed(context, readings):
+    if _was_swallowed(context, readings):
         is_an_example = not choice.calls and context.only_to_see()
         tools = context.allowed.tools
         problem = wording.swallowed_example() if is_an_example else wording.swallowed(tools)
         return Choice(choice.calls, choice.prose, problem=problem)
-    return Choice((), choice.prose, doubt=choice.doubt or doubt_of(context, readings))
+    return Choice((), choice.prose, doubt=choice.doubt or _doubt_without_a_call(context, readings))
 
 
-def _reported(readings: Readings) -> list[Candidate]:
-    """A cut hits the last call. Of an earlier one it only means that nobody vouches for its end."""
-    leaks, ending = readings.text.leaks or readings.reasoning, readings.ending
+def _reported(context: TurnContext, readings: Readings) -> list[Candidate]:
+    """The server's calls, and then those in the text.
+
+    If the reply was cut, its last call counts as cut, and the end of each earlier one as unknown.
+    """
+    leaks = readings.text.leaks or _calls_that_end_a_thought(context, readings)
+    ending = readings.ending
     calls = [Candidate(c, "stop" if ending == "stop" else "unknown") for c in readings.reply.calls]
     if calls and ending == "length" and not (leaks and leaks[-1].arguments.refusal):
         calls[-1] = replace(calls[-1], ending=ending)
@@ -109,7 +216,10 @@ def _reported(readings: Readings) -> list[Candidate]:
 
 
 def _unconfirmed(calls: Sequence[Candidate], readings: Readings) -> list[Candidate]:
-    """A parser that misreads may end a call early, so the model's stop does not vouch for it."""
+    """The calls of a parser that misreads, when there is no raw text to check them against.
+
+    Such a parser may end a call early, so a normal finish does not prove that a call is whole.
+    """
     doubted = [
         replace(each, ending="unknown")
         if each.ending == "stop" and each.call.kind == "function" and not each.leak
@@ -128,7 +238,7 @@ def _unread(context: TurnContext, tools: tuple[str, ...], least_calls: int) -> D
 
 @dataclasses.dataclass
 class _Comparison:
-    """The reported calls beside the raw text."""
+    """Compares the reported calls with the calls in the raw text."""
 
     context: TurnContext
     readings: Readings
@@ -148,7 +258,7 @@ class _Comparison:
         used = [rules.QUOTED_CALL] if withheld else []
         if lost or any(call.leak is not self.reported[n].leak for n, call in kept.items()):
             used.append(rules.RECOVERED_CALL)
-        # A draft in the text, whose thought's end the server has left out, stays there.
+        # If every call in the text turned out to be a draft, the text goes out with them in it.
         is_all_text = withheld and not any(self.reported[number].leak for number in kept)
         prose = self.readings.reply.held if is_all_text else self.readings.text.prose
         parsed = [self.reported[n].call.name for n in withheld if not self.reported[n].leak]
@@ -161,7 +271,7 @@ class _Comparison:
         return is_passed_over and self.context.allows(rules.QUOTED_CALL)
 
     def _better(self, number: int) -> Candidate:
-        """One reported call, or what its text shows that it should be."""
+        """The reported call at `number`, corrected if its raw text shows that it is wrong."""
         call = self.reported[number]
         if number not in self._sources:
             return _unconfirmed([call], self.readings)[0] if self.readings.may_be_misread else call
@@ -204,13 +314,15 @@ class _Comparison:
             kept = {k for k in theirs.keys() & ours if not pairing.has_more(ours[k], theirs[k])}
         else:
             return None
-        # The server's copy of a value is the better one, since no tokenizer has tidied it.
+        # Where both readings have a value, the server's is used: a tokenizer may have tidied ours.
         return _merged(written.arguments, {key: theirs[key] for key in kept}, call.arguments)
 
     def _counts(self, number: int, written: Leak) -> bool:
-        """Whether a text that gives us no arguments shows that the reported call is wrong."""
+        """Whether raw text that we cannot read still proves that the reported call is wrong."""
         refusal, at = written.arguments.refusal, self._sources[number]
-        if refusal and refusal.fault.reason == "cut-off":  # of several in one list, the last
+        if (
+            refusal and refusal.fault.reason == "cut-off"
+        ):  # in a list of calls, only the last is cut
             return all(n <= number for n, source in self._sources.items() if source == at)
         return self._shows_more(written)
 
@@ -230,9 +342,9 @@ class _Comparison:
         return " ".join([self.readings.reply.text, *calls])
 
     def _lost(self) -> dict[int, Candidate]:
-        """The attempts that no reported call was made of, by their place."""
+        """The calls in the raw text that the server did not report, by their place in that text."""
         paired = set(self._sources.values())
-        # If a reported call has no text, we have misread something, and that may be its text.
+        # If we found no raw text for some reported call, a call that seems lost may be that one.
         if len(self._sources) < len(self.reported) or "server call" in self.readings.reply.outputs:
             return {}
         unpaired = ((at, leak) for at, leak in enumerate(self._attempts) if at not in paired)
@@ -258,7 +370,7 @@ class _Comparison:
         return tuple(call for _, call in sorted(places, key=lambda place: place[0]))
 
     def _doubt(self, calls: Sequence[Candidate], lost: dict[int, Candidate]) -> Doubt | None:
-        """For attempts in a dialect that we cannot read."""
+        """A reason to ask again, if the model tried a call in a dialect that we cannot read."""
         recovered = {call.call.name for call in lost.values()}
         if in_the_text := tuple(t for t in self.readings.text.unread if t not in recovered):
             return _unread(self.context, in_the_text, len(calls) + 1)
@@ -270,13 +382,13 @@ class _Comparison:
 
 
 def _merged(ours: Document, values: dict[str, Json], theirs: Document) -> Document:
-    """Our arguments, with these `values` of theirs."""
+    """Our reading of the arguments, with these `values` from the server's in place of ours."""
     return dataclasses.replace(
         ours, values=[ours.values[0] | values], sources=ours.sources | theirs.sources
     )
 
 
-def was_swallowed(context: TurnContext, readings: Readings) -> bool:
+def _was_swallowed(context: TurnContext, readings: Readings) -> bool:
     reply = readings.reply
     if context.request.tool_choice.mode == "none":
         return False
@@ -293,7 +405,7 @@ def was_swallowed(context: TurnContext, readings: Readings) -> bool:
     return reply.finish is Finish.CALLS or not may_be_the_end or _hides_a_call(readings)
 
 
-def doubt_of(context: TurnContext, readings: Readings) -> Doubt | None:
+def _doubt_without_a_call(context: TurnContext, readings: Readings) -> Doubt | None:
     reply = readings.reply
     if reply.outputs or readings.ending == "length":
         return None
@@ -320,7 +432,7 @@ def _tools_attempted_unseen(context: TurnContext, readings: Readings) -> tuple[s
 
 
 def _hides_a_call(readings: Readings) -> bool:
-    """Raw text would show it. Without that, only the count of tokens can."""
+    """Whether the model wrote a call that the reply lacks: by its raw text, or else its tokens."""
     if readings.raw is None:
         return readings.unseen_tokens >= _SHORTEST_CALL_TOKENS
     found, others = readings.raw

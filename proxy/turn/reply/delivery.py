@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from proxy.model import rules
 from proxy.model.calls import ToolCall, new_id
+from proxy.model.errors import broken
 from proxy.model.events import CUTS, Finish
-from proxy.model.reply import Reply
-from proxy.model.verdict import Delivery, Verdict
+from proxy.model.reply import Answer, Reply
+from proxy.model.verdict import Conclusion, Deliver, Delivery, Fail, RelayError, Verdict
 
 
 def delivery(reply: Reply, text: str, calls: Sequence[ToolCall]) -> Delivery:
@@ -24,8 +25,18 @@ def delivery(reply: Reply, text: str, calls: Sequence[ToolCall]) -> Delivery:
     return Delivery(reply, text, identified, finish, tuple(changes))
 
 
+def unjudged(answer: Answer) -> Conclusion:
+    """For a reply to a request without tools, which is only translated."""
+    reply = answer.replies[0]
+    if answer.error:
+        return RelayError()
+    if reply.finish is None and not answer.complete:
+        return Fail(broken("stopped before its end"))
+    return Deliver((delivery(reply, reply.held, reply.calls),))
+
+
 def followed_by(verdict: Verdict, text: str, more: str) -> str:
-    """`text` stands for what the reply has held."""
+    """`text`, which replaces the reply's held text, and then `more` as a paragraph of its own."""
     gap = "\n\n" if more and (verdict.reply.released or text) else ""
     return text + gap + more
 

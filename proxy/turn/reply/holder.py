@@ -3,13 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 
-from msgspec.structs import replace
-
-from proxy.model import Json
 from proxy.model.errors import ApiError, BackendError, broken, over_limit
 from proxy.model.events import (
     CUTS,
-    AlreadySettled,
     Broke,
     CallDelta,
     CallDone,
@@ -20,20 +16,16 @@ from proxy.model.events import (
     Finish,
     Finished,
     Fixed,
-    Garbled,
     Junk,
     Other,
     Output,
-    Signature,
-    Stored,
     Text,
     Thought,
-    ThoughtFields,
     Tokens,
     Usage,
 )
 from proxy.model.reply import Answer, Part, Reply
-from proxy.model.settings import CHARS_PER_TOKEN, MAX_HELD_BYTES, MIB
+from proxy.model.settings import MAX_HELD_BYTES, MIB
 from proxy.turn.context import TurnContext
 from proxy.turn.reply.assembler import Assembler
 from proxy.turn.reply.stalls import FLOOD_CALLS, MOST_CHARS, loop_at_the_end
@@ -125,9 +117,10 @@ class _Choice:
 
 
 class Holder:
-    """It is `done` at the reply's last event, or at a `failure`. Later events are ignored.
+    """Collects a reply from its events, and lets through those that need no verdict.
 
-    It only notices that a reply `may_be_stalled`. The judge decides, on the answer `if_stopped`.
+    It is `done` at the reply's last event, or at a `failure`, and ignores later events. It sets
+    `may_be_stalled` when the reply starts to repeat itself. The judge then decides whether it is.
     """
 
     def __init__(self, context: TurnContext) -> None:
@@ -139,10 +132,8 @@ class Holder:
         self._choices: dict[int, _Choice] = {}
         self._usage = Usage()
         self._error: BackendError | None = None
-        self._garbled = self._is_settled = self._has_begun = False
+        self._has_begun = False
         self._suspect_from_size, self._suspect_from_calls = 0, FLOOD_CALLS + 1
-        self._thought_fields: dict[str, Json] | None = None
-        self._fingerprint = self._stored_as = ""
 
     @property
     def has_finished(self) -> bool:
@@ -174,19 +165,12 @@ class Holder:
             self.failure, self.done = error, True
         return free
 
-    def if_stopped(self) -> Answer:
-        """The answer if we ended it here. Its usage never comes, so it is an estimate."""
-        answer, tokens = self.answer(), self.received // CHARS_PER_TOKEN
-        replies = tuple(replace(reply, finish=Finish.LENGTH) for reply in answer.replies)
-        usage = Usage(answer.usage.prompt, tokens)
-        return replace(answer, replies=replies, usage=usage, complete=True, was_stopped=True)
-
     def postpone_stall_check(self) -> None:
-        """Each look takes the whole reply, so they grow rarer as it grows."""
+        """A check reads the whole reply, so the next one waits until that is a quarter longer."""
         self.may_be_stalled = False
         self._suspect_from_size = self.received * 5 // 4
 
-    def answer(self, response_id: str = "") -> Answer:
+    def answer(self) -> Answer:
         is_blank = not (self._choices or self._has_begun)
         choices = self._choices or {0: self._choice(0)}
         return Answer(
@@ -194,12 +178,6 @@ class Holder:
             usage=self._usage,
             error=self._error,
             complete=self.done,
-            garbled=self._garbled,
-            fingerprint=self._fingerprint,
-            response_id=response_id,
-            stored_as=self._stored_as,
-            is_settled=self._is_settled,
-            thought_fields=self._thought_fields,
             size=self.size,
             is_blank=is_blank,
         )
@@ -275,16 +253,6 @@ class Holder:
                 self._choice(event.choice).outputs.add(event.kind)
             case Fixed():
                 self._choice(event.choice).fixes.append(event.rule)
-            case Signature():
-                self._fingerprint = event.fingerprint
-            case Stored():
-                self._stored_as = event.id
-            case ThoughtFields():
-                self._thought_fields = event.fields
-            case AlreadySettled():
-                self._is_settled = True
-            case Garbled():
-                self._garbled = True
 
     def _choice(self, number: int) -> _Choice:
         if number not in self._choices:

@@ -1,4 +1,5 @@
-"""The verdict on one reply: gather its readings, choose one, and check its calls."""
+"""The verdict on one reply: each chosen call is checked against its tool, and repaired if it can
+be."""
 
 import json
 import re
@@ -7,8 +8,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from proxy.model import Json, rules
-from proxy.model.calls import DeclaredTool, ToolCall, new_id, takes_no_arguments
-from proxy.model.events import Finish
+from proxy.model.calls import DeclaredTool, ToolCall, new_id
 from proxy.model.reply import Answer, Reply
 from proxy.model.verdict import Judged, Verdict
 from proxy.turn import wording
@@ -16,7 +16,6 @@ from proxy.turn.context import TurnContext, unless_it_raises
 from proxy.turn.known.clients import is_named_as_a_tool
 from proxy.turn.reply.choose import choose
 from proxy.turn.reply.pairing import Candidate, without_repeats
-from proxy.turn.reply.readings import readings_of
 from proxy.turn.wording import refusal
 from repair import Call, Clean, Ending, Hint, Outcome, Repaired, Toolset, Unrepairable
 from repair.internal import MAX_CALLS, RULES, Rule
@@ -25,73 +24,58 @@ _KIMIS_FORM = re.compile(r"(.+:)\d+")  # functions.read:3, which its template sh
 
 
 def judge(context: TurnContext, answer: Answer, reply: Reply) -> Verdict:
-    readings = readings_of(context, answer, reply)
-    choice = choose(context, readings)
-    checked = [check(context, each, answer, readings.reply) for each in choice.calls]
+    choice = choose(context, answer, reply)
+    checked = [_check(context, each) for each in choice.calls]
     judged, repeats = without_repeats(context, checked)
     problem = choice.problem
-    if sum(len(each.calls) or 1 for each in judged) > MAX_CALLS:  # glued objects are several
+    if (
+        sum(len(each.calls) or 1 for each in judged) > MAX_CALLS
+    ):  # objects that were glued together are several calls
         judged, problem = (), wording.TOO_MANY_CALLS
     changes = (*reply.fixes, *choice.rules, *repeats)
-    is_cut = readings.ending == "length" and not choice.stall  # a stall needed no more room
+    reply = reply if choice.finish is reply.finish else replace(reply, finish=choice.finish)
     verdict = Verdict(
-        readings.reply, choice.prose, judged, is_cut, changes, problem, choice.doubt, choice.stall
+        reply, choice.prose, judged, choice.is_cut, changes, problem, choice.doubt, choice.stall
     )
     return with_unused_ids(context, verdict)
 
 
 def trusted(reply: Reply) -> Verdict:
-    """For a reply that another toolmend has settled."""
-    return Verdict(reply, reply.held, tuple(check_nothing(call) for call in reply.calls))
+    """The verdict on a reply that another toolmend has settled. Its calls are not checked again."""
+    return Verdict(reply, reply.held, tuple(map(_unchecked, reply.calls)))
 
 
-def check(context: TurnContext, candidate: Candidate, answer: Answer, reply: Reply) -> Judged:
+def _check(context: TurnContext, candidate: Candidate) -> Judged:
     call, leak, ending = candidate.call, candidate.leak, candidate.ending
     markup = leak.text if leak else ""
-    if fault := candidate.fault or _fault_of_the_reply(candidate, answer, reply):
-        return replace(refused(call, *fault), markup=markup, ending=ending)
+    if candidate.fault:
+        return replace(_refused(call, *candidate.fault), markup=markup, ending=ending)
     if leak is None:
-        return check_call(context, call, ending)
+        return check_call(context, candidate)
     outcome = _outcome(context, leak.name, leak.arguments, ending)
     return replace(_judged(context, call, outcome, ending), markup=markup)
 
 
-def check_call(context: TurnContext, call: ToolCall, ending: Ending) -> Judged:
+def check_call(context: TurnContext, candidate: Candidate) -> Judged:
+    """Run a call that the server parsed through the cascade."""
+    call, ending = candidate.call, candidate.ending
     tool = context.allowed.tools.get(call.full_name)
     if call.kind != "function" or (tool and tool.kind == "opaque"):
-        return _unchecked(call, ending)
+        return _unchecked(call)
     if call.sent_as_object and not context.allows(RULES["object-arguments"]):
-        return refused(call, RULES["rule-disabled"], "The arguments must be a JSON string.")
-    arguments = call.arguments
-    if ending == "unknown" and (call.is_unwritten or not arguments):
-        # Empty arguments are whole only for a tool that takes none.
-        arguments, ending = (arguments, "stop") if takes_no_arguments(tool) else ("", ending)
+        return _refused(call, RULES["rule-disabled"], "The arguments must be a JSON string.")
+    arguments = call.arguments if candidate.has_begun else ""
     if tool and tool.kind == "custom" and ending == "stop":
         arguments = _with_free_text_as_input(arguments)
     return _judged(context, call, _outcome(context, call.full_name, arguments, ending), ending)
 
 
-def check_nothing(call: ToolCall) -> Judged:
+def _unchecked(call: ToolCall) -> Judged:
     return Judged(call, _as_sent(call.full_name, call.arguments), (call,))
 
 
-def _fault_of_the_reply(call: Candidate, answer: Answer, reply: Reply) -> tuple[Rule, str] | None:
-    if answer.garbled and "\ufffd" in call.call.arguments:
-        return rules.INVALID_UTF8, "It held bytes that are not text. Send it again."
-    if reply.finish is Finish.HALTED and call.ending == "length":
-        return RULES["cut-off"], "The server ended the reply early, so it may be incomplete."
-    return None
-
-
-def refused(call: ToolCall, rule: Rule, text: str) -> Judged:
+def _refused(call: ToolCall, rule: Rule, text: str) -> Judged:
     return Judged(call, refusal(rule, text, call.name))
-
-
-def _unchecked(call: ToolCall, ending: Ending) -> Judged:
-    """Free text has no form that would show a cut, so only the finish reason can vouch for it."""
-    if ending != "stop":
-        return refused(call, RULES["cut-off"], "It may be incomplete.")
-    return check_nothing(call)
 
 
 def _with_free_text_as_input(arguments: str) -> str:
@@ -132,7 +116,7 @@ def _judged(context: TurnContext, call: ToolCall, outcome: Outcome, ending: Endi
     tool = context.allowed.tools.get(name) or DeclaredTool(name)
     if change := _change_of_form(context, call, tool):
         if not context.allows(change):
-            return refused(call, RULES["rule-disabled"], "Call the tool as it is declared.")
+            return _refused(call, RULES["rule-disabled"], "Call the tool as it is declared.")
         hints = outcome.hints if isinstance(outcome, Repaired) else ()
         outcome = Repaired(outcome.calls, (*hints, Hint(change.id, "$", change.detail)))
     if isinstance(outcome, Clean):
@@ -145,8 +129,8 @@ def _judged(context: TurnContext, call: ToolCall, outcome: Outcome, ending: Endi
 def _change_of_form(context: TurnContext, call: ToolCall, tool: DeclaredTool) -> Rule | None:
     if context.client.former_names.get(call.name) == tool.name:
         return rules.FORMER_NAME
-    if tool.kind == "custom":
-        return rules.CUSTOM_CALL
+    if tool.kind == "custom":  # a translation has offered it as a function, so that is no fault
+        return None if context.request.is_translated else rules.CUSTOM_CALL
     return rules.TOOL_NAMESPACE if call.namespace != tool.namespace else None
 
 
@@ -161,13 +145,15 @@ def _as_sent(name: str, arguments: str) -> Clean:
 
 
 def with_unused_ids(context: TurnContext, verdict: Verdict) -> Verdict:
-    ids = {call.id for call in verdict.calls if call.id}
-    # A stored response must keep its ids, and looking at the bytes spares nearly every parse.
-    if context.request.stored or not any(_quoted(each) in context.body for each in ids):
+    """Give a new id to each call whose id the history holds. Some servers count from zero."""
+    ids, earlier = {call.id for call in verdict.calls if call.id}, context.request.call_ids
+    # A stored response must keep its ids, or the client's results would not match the server's
+    # copy.
+    if context.request.stored or not any(each in earlier for each in ids):
         return verdict
-    used = {call.id for message in context.conversation for call in message.calls}
-    if used.isdisjoint(ids) or not context.allows(rules.REUSED_ID):
+    if not context.allows(rules.REUSED_ID):
         return verdict
+    used = {each for each in earlier if isinstance(each, str)}
     numbers = count(len(used))
 
     def renamed(call: ToolCall) -> ToolCall:
@@ -182,7 +168,3 @@ def with_unused_ids(context: TurnContext, verdict: Verdict) -> Verdict:
 
     judged = tuple(map(with_new_ids, verdict.judged))
     return replace(verdict, judged=judged, rules=(*verdict.rules, rules.REUSED_ID))
-
-
-def _quoted(call_id: str) -> bytes:
-    return f'"{call_id}"'.encode("utf-8", "replace")

@@ -31,15 +31,17 @@ _ENVELOPE_WORDS |= {"toolname", "toolcall", "arguments", "parameters", "params",
 
 
 class Candidate(Struct, frozen=True, dict=True):
-    """A call to check. `call` is how it came, and `leak`, if any, has the arguments to use.
+    """A call that has been chosen, and is still to be checked against its tool.
 
-    A `fault` is a reason to refuse it that its arguments do not show.
+    `call` is how it came. If it has a `leak`, the arguments in that are used. A `fault` is a reason
+    to refuse it that its arguments do not show.
     """
 
     call: ToolCall
     ending: Ending
     leak: Leak | None = None
     fault: tuple[Rule, str] | None = None
+    has_begun: bool = True  # false if the reply ended before the model wrote any arguments
 
     @classmethod
     def of(cls, leak: Leak) -> "Candidate":

@@ -1,12 +1,14 @@
-"""All that a reply may be taken to say. Nothing is decided here."""
+"""The ways in which a reply can be read: the server's calls, its text, and the model's raw text.
+
+This file only gathers them, and leaves out raw text that is known to be incomplete or garbled.
+Which reading counts is decided in `choose.py`.
+"""
 
 import re
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from proxy.model import rules
-from proxy.model.events import CUTS, Finish
 from proxy.model.reply import Answer, Reply
 from proxy.turn.context import TurnContext, unless_it_raises
 from proxy.turn.known import servers
@@ -14,20 +16,23 @@ from proxy.turn.known.servers import is_parser_error
 from repair import Ending
 from repair.internal import Findings, Leak, RawCalls, bare_arguments, calls_that_end, raw_calls
 
-# A server may count a few tokens past the limit. One that is further over has ignored it.
-_LIMIT_SLACK = 8
 # Between the tokens and the reasoning that a server reports, these come and go.
 _SPACE_OR_TOKEN = re.compile(r"(?:\s++|<[^<>\s]{1,40}>|\[/?[A-Z_]{1,40}\])++")
 
 
 class Readings(Struct, frozen=True):
-    """The server's reading is `reply.calls`. `raw` is that of the raw text, or of an error's
-    quotation of it. `unseen_tokens` is how much more the model wrote than the reply shows."""
+    """Everything that `choose` has to go by.
+
+    The server's reading is `reply.calls`, and `text` has the calls found in the reply's text.
+    `bare_arguments` is that text read as the arguments of the one tool that must be called. `raw`
+    has the calls in the model's raw text, or in an error that quotes it. `unseen_tokens` is how
+    many more tokens the model wrote than the reply shows.
+    """
 
     reply: Reply
     ending: Ending
     text: Findings
-    reasoning: tuple[Leak, ...] = ()
+    bare_arguments: Leak | None = None
     raw: RawCalls | None = None
     may_be_misread: bool = False
     parser_failed: bool = False
@@ -37,21 +42,15 @@ class Readings(Struct, frozen=True):
     met_its_limit: bool = False  # and was not stopped by us
 
 
-def readings_of(context: TurnContext, answer: Answer, reply: Reply) -> Readings:
-    may_be_misread = context.server_of(answer).parser == "misreads"
-    if parser_failed := is_parser_error(answer.error):
-        reply = replace(reply, finish=None)
-    elif reply.finish is None and answer.complete and may_be_misread:
-        reply = replace(reply, finish=Finish.HALTED)  # vLLM's Messages has no word for an abort
-    ending = _ending(context, answer, reply)
+def readings_of(context: TurnContext, answer: Answer, reply: Reply, ending: Ending) -> Readings:
     return Readings(
         reply,
         ending,
         _in_the_text(context, reply, ending),
-        _in_the_reasoning(context, reply, ending),
+        _as_bare_arguments(context, reply, ending),
         _in_the_raw_text(context, answer, reply, ending),
-        may_be_misread,
-        parser_failed,
+        may_be_misread=context.server_of(answer).parser == "misreads",
+        parser_failed=is_parser_error(answer.error),
         stream_stopped=reply.finish is None and not answer.complete,
         unseen_tokens=0 if reply.calls else _unseen_tokens(answer, reply),
         output_tokens=answer.output_tokens or reply.raw_tokens or None,
@@ -59,41 +58,27 @@ def readings_of(context: TurnContext, answer: Answer, reply: Reply) -> Readings:
     )
 
 
-def _ending(context: TurnContext, answer: Answer, reply: Reply) -> Ending:
-    if reply.finish in CUTS or _is_at_the_limit(context, answer):
-        return "length"
-    return "stop" if reply.finish in (Finish.STOP, Finish.CALLS) else "unknown"
-
-
-def _is_at_the_limit(context: TurnContext, answer: Answer) -> bool:
-    """Some servers report a normal finish for a reply that ran into the token limit."""
-    request, limit = context.request, context.request.token_limit
-    if limit is None:
-        return False
-    if context.server_of(answer).limit_keys == "max_tokens" and not request.limit_is_max_tokens:
-        return False
-    return 0 < limit <= (answer.output_tokens or 0) <= limit + _LIMIT_SLACK
-
-
 def _in_the_text(context: TurnContext, reply: Reply, ending: Ending) -> Findings:
     if (scanner := reply.scanner) is None:
         return Findings(reply.held)
-    found = unless_it_raises(lambda: scanner.finish(ending, context.echoes()))
-    if found is None or any(context.is_opaque(leak.name) for leak in found.leaks):
-        return Findings(reply.held)
-    name = context.demanded_tool
-    if not name or reply.calls or reply.released or any(leak.name == name for leak in found.leaks):
-        return found
-    bare = bare_arguments(reply.held, context.allowed.toolset.by_name[name], ending)
-    return Findings("", (bare,)) if bare else found
+    return unless_it_raises(lambda: scanner.finish(ending, context.echoes())) or Findings(
+        reply.held
+    )
 
 
-def _in_the_reasoning(context: TurnContext, reply: Reply, ending: Ending) -> tuple[Leak, ...]:
-    """It is read only where it could count: if nothing else was said, and nothing was cut."""
-    if reply.calls or reply.text.strip() or ending == "length":
-        return ()
-    if not (reply.reasoning and context.rescues) or context.only_to_see():
-        return ()
+def _as_bare_arguments(context: TurnContext, reply: Reply, ending: Ending) -> Leak | None:
+    if (
+        reply.scanner is None
+        or reply.calls
+        or reply.released
+        or not (name := context.demanded_tool)
+    ):
+        return None
+    return bare_arguments(reply.held, context.allowed.toolset.by_name[name], ending)
+
+
+def calls_in_the_reasoning(context: TurnContext, reply: Reply) -> tuple[Leak, ...]:
+    """The calls with which the reasoning ends. It may be long, so it is read only on demand."""
     tools, posture, echoes = context.allowed.toolset, context.profile.posture, context.echoes()
     return unless_it_raises(lambda: calls_that_end(reply.reasoning, tools, posture, echoes)) or ()
 
@@ -153,7 +138,8 @@ def _quoted_in_the_error(context: TurnContext, answer: Answer) -> str | None:
 
 def _peeked(context: TurnContext, answer: Answer, reply: Reply) -> str | None:
     is_known_to_work = context.server_of(answer).peeks or context.profile.peek == "always"
-    if not (reply.raw_output and is_known_to_work) or context.request.hides_reasoning:
+    is_wanted = context.profile.peek != "never"  # the client may have asked for it by itself
+    if not (reply.raw_output and is_known_to_work and is_wanted) or context.request.hides_reasoning:
         return None
     if reply.text.strip() and not context.rescues:  # the reply's own text must not become calls
         return None

@@ -1,12 +1,7 @@
-"""A request's tools, compiled once for all the requests that repeat them."""
+"""Which of a request's tools the model may call, and the schemas that calls are checked by."""
 
 import hashlib
-import threading
-from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple
-
-from cachetools import LRUCache
-from msgspec import Raw
+from collections.abc import Sequence
 
 from proxy.model import Json
 from proxy.model.calls import AllowedTools, DeclaredTool
@@ -14,9 +9,6 @@ from proxy.turn.known import clients
 from proxy.turn.known.clients import Client
 from repair import Toolset
 
-# Compiled schemas take some tens of times the room of their text.
-_MAX_ENTRIES = 64
-_MAX_BYTES = 1 << 20
 # A model that calls a custom tool as a function puts its text under some one key.
 _ONE_STRING = {
     "type": "object",
@@ -55,7 +47,8 @@ def _is_allowed(tool: DeclaredTool, allowlist: Allowlist) -> bool:
 def _function(tool: DeclaredTool, client: Client) -> dict[str, Json]:
     """The definition by which this client really takes a call."""
     if tool.kind == "custom":
-        return {"name": tool.full_name, "parameters": _ONE_STRING}
+        description = (tool.definition or {}).get("description")
+        return {"name": tool.full_name, "description": description, "parameters": _ONE_STRING}
     schema = tool.definition.get("parameters")
     if not isinstance(schema, dict):
         return {**tool.definition, "name": tool.full_name}
@@ -68,36 +61,3 @@ def _function(tool: DeclaredTool, client: Client) -> dict[str, Json]:
         patterns: Json = {f"^(?:{'|'.join(remarks)})$": {}}
         schema = {"patternProperties": patterns, **schema}
     return {**tool.definition, "name": tool.full_name, "parameters": schema}
-
-
-class AllowedToolsCache:
-    """By the text of the tools, and by `circumstances`: all else that the result rests on."""
-
-    def __init__(self) -> None:
-        self._cache: LRUCache[tuple[bytes, Hashable], _Entry] = LRUCache(_MAX_BYTES, _room_for)
-        self._lock = threading.Lock()
-        self._latest: _Entry | None = None
-
-    def get(
-        self, text: Raw, circumstances: Hashable, build: Callable[[], AllowedTools]
-    ) -> AllowedTools:
-        entry = self._latest
-        # Comparing the text is far cheaper than hashing it.
-        if not (entry and entry.text == text and entry.circumstances == circumstances):
-            key = bytes(text), circumstances
-            with self._lock:
-                entry = self._cache.get(key)
-            entry = entry or _Entry(Raw(key[0]), circumstances, build())
-            with self._lock:
-                self._cache[key] = self._latest = entry
-        return entry.allowed
-
-
-class _Entry(NamedTuple):
-    text: Raw
-    circumstances: Hashable
-    allowed: AllowedTools
-
-
-def _room_for(entry: _Entry) -> int:
-    return min(max(len(entry.text), _MAX_BYTES // _MAX_ENTRIES), _MAX_BYTES)

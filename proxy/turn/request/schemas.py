@@ -1,8 +1,17 @@
-"""Other ways to offer a tool's schema to a server. Calls are still checked against the original."""
+"""The mends to the tools' schemas. Calls are still checked against the client's own schema.
+
+These walk a schema as the client wrote it, unsound parts included. The walker in `repair` takes
+only schemas that have been normalised, so it cannot serve here.
+"""
 
 from collections.abc import Callable, Iterator
+from weakref import WeakKeyDictionary
 
 from proxy.model import Json
+from proxy.model.edits import Schemas
+from proxy.turn.context import TurnContext
+from proxy.turn.request.mends import Mends
+from repair import Toolset
 from repair.internal import Node, Path, follow_pointer
 
 _MAPS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
@@ -16,6 +25,63 @@ _TYPES |= {"list": "array", "dict": "object"}
 _MAX_COUNT = 100  # a grammar has a rule for each repetition
 _MAX_INLINED_NODES = 2000
 _MAX_DEPTH = 32
+_SCHEMA_ERROR = (
+    # llama.cpp, which also blames its parser when a template objects to the history
+    r"failed to parse grammar|schema conversion failed"
+    r"|unable to generate parser(?!(?s:.*)jinja exception)"
+    r"|unrecognized schema|error resolving ref|pattern must start with"
+    # Ollama
+    r"|cannot unmarshal \w+ into Go struct field \S*tools\b"
+    r"|invalid input_schema for tool|failed to unmarshal tool parameters"
+    # SGLang, vLLM and LM Studio
+    r"|invalid '?parameters'? schema|invalid json schema|invalid schema for function"
+    r"|invalid grammar|grammar error|failed to (?:compile|transform) (?:the )?(?:json |grammar)"
+    r"|schema contains features not supported|(?s:invalid.*\bfunction\W+parameters\b)"
+    r"|param: tools\.\d+(?:\.function)?(?:\.parameters\S*)?$"
+)
+MENDS = Mends()
+SchemaChange = Callable[[Json], Json]
+# A toolset's schemas after each change, kept for as long as the toolset is cached.
+_changed: WeakKeyDictionary[Toolset, dict[SchemaChange, Schemas]] = WeakKeyDictionary()
+
+
+def _drops_references(context: TurnContext) -> bool:
+    return context.server.references == "dropped" and context.allowed.has_references
+
+
+@MENDS.rule("inline-refs", "inlined a schema's references", is_due=_drops_references)
+def inline_refs(context: TurnContext, _: str) -> Schemas:
+    """Always for Ollama, which drops `$ref` before the model sees it. It stops at recursion, and
+    at 2,000 subschemas."""
+    return _offering(context, inlined)
+
+
+@MENDS.rule(
+    "plainer-schema", "offered a plainer schema", _SCHEMA_ERROR, remembered_for="these tools"
+)
+def plainer_schema(context: TurnContext, _: str) -> Schemas:
+    """For an error about a schema or a grammar. What is unsound goes, and so do patterns, dangling
+    references, empty enums and lengths over 100."""
+    return _offering(context, plainer)
+
+
+@MENDS.rule(
+    "bare-schema", "offered only a schema's shape", _SCHEMA_ERROR, remembered_for="these tools"
+)
+def bare_schema(context: TurnContext, _: str) -> Schemas:
+    """If the plainer one fails too. Types, properties, items, choices and descriptions stay."""
+    return _offering(context, barest)
+
+
+def _offering(context: TurnContext, change: SchemaChange) -> Schemas:
+    known = _changed.setdefault(context.allowed.toolset, {})
+    if change not in known:
+        tools = [tool for tool in context.allowed.tools.values() if tool.kind == "function"]
+        pairs = ((tool, tool.definition.get("parameters")) for tool in tools)
+        known[change] = Schemas(
+            {t.full_name: new for t, old in pairs if (new := change(old)) != old}
+        )
+    return known[change]
 
 
 def unsound_places(schema: Json) -> list[tuple[Path, str]]:

@@ -14,15 +14,13 @@ from proxy.model.events import (
     Fixed,
     Other,
     Output,
-    Signature,
     Text,
     Thought,
-    ThoughtFields,
     Tokens,
     Usage,
+    finish_of,
 )
 from proxy.wire import rawjson
-from proxy.wire.chat.finish_reasons import finish_of
 from proxy.wire.decoder import Decoder, Piece, tokens_in
 from repair.internal import Path
 
@@ -61,7 +59,7 @@ class TokenIds:
 class ChatDecoder(Decoder):
     def __init__(self, our_edits: Sequence[Edit] = ()) -> None:
         super().__init__(our_edits)
-        self._began = self._is_signed = self._has_thought = False
+        self._began = False
         self._ids = TokenIds()
         self._hides_logprobs = Peek("logprobs") in our_edits
         if Peek("token ids") in our_edits:
@@ -72,8 +70,6 @@ class ChatDecoder(Decoder):
         return without_prompt_ids(body) if Peek("token ids") in our_edits else body
 
     def _body(self, document: Json, body: bytes) -> Iterator[Event]:
-        if fingerprint := document.get("system_fingerprint"):
-            yield Signature(str(fingerprint))
         yield from _usage(document)
         for number, choice in enumerate(document["choices"]):
             message = choice["message"]
@@ -92,9 +88,6 @@ class ChatDecoder(Decoder):
         if choices and not self._began:
             self._began = True
             yield Other(b"", source | {"choices": [{}]})  # the encoder's own chunks copy its head
-        if not self._is_signed and source.get("system_fingerprint"):
-            self._is_signed = True
-            yield Signature(str(source["system_fingerprint"]))
         yield from _usage(source)
         if not choices:
             yield Other(frame, source)
@@ -134,9 +127,8 @@ class ChatDecoder(Decoder):
         finish = finish_of(choice.get("finish_reason"))
         if finish:
             yield Finished(finish, number)
-        if not self._has_thought and _reasoning(message):
-            self._has_thought = True
-            yield ThoughtFields({key: None for key in _REASONING_KEYS if message.get(key)})
+        if self.thought_fields is None and _reasoning(message):
+            self.thought_fields = {key: None for key in _REASONING_KEYS if message.get(key)}
         has_parts = message.get("content") and not _content(message)
         if has_parts or any(message[key] for key in _OTHER_CONTENT.intersection(message)):
             yield Output("content", number)

@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Literal
 
 from msgspec import Raw, Struct
 
@@ -9,11 +10,26 @@ from proxy.model.history import CallTurn, HistoryFormat, Kept, Part, Result, Sai
 from proxy.model.request import PeekWay, Request
 from proxy.wire import rawjson
 from proxy.wire.chat.encoder import wire_call
-from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
+from proxy.wire.editor import (
+    CommonFields,
+    Editor,
+    Fields,
+    ends_in_equals,
+    tool_choice,
+    with_sound_arguments,
+)
 from proxy.wire.rawjson import text_of_value, without
 
 
 class ChatHistory(HistoryFormat):
+    arguments_form: ClassVar[Literal["text", "object"]] = "text"
+
+    def mended_call(self, source: Json, mend: Callable[[str], str]) -> Json:
+        if not source.get("function"):  # a custom tool takes free text
+            return source
+        function = with_sound_arguments(source["function"], "arguments", self.arguments_form, mend)
+        return source | {"function": function}
+
     def _pieces(self, entry: Json) -> list[Part | Result]:
         if entry["role"] == "tool":
             return [Result(entry.get("tool_call_id"), entry.get("content"), entry)]
@@ -36,7 +52,7 @@ class ChatHistory(HistoryFormat):
 def _call(wire: Json) -> ToolCall:
     function = wire.get("function") or wire["custom"]
     arguments = text_of_value(function.get("arguments", function.get("input")))
-    return ToolCall(str(wire.get("id")), str(function["name"]), arguments, source=wire)
+    return ToolCall(str(wire.get("id")), str(function.get("name")), arguments, source=wire)
 
 
 class _Function(Struct, gc=False):
@@ -44,6 +60,7 @@ class _Function(Struct, gc=False):
 
 
 class _Call(Struct, gc=False):
+    id: Json = None
     function: _Function | None = None
 
 
@@ -72,7 +89,8 @@ class ChatEditor(Editor):
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)
         limit = fields.max_completion_tokens or fields.max_tokens
-        options, earlier = fields.stream_options or {}, earlier_arguments(fields.messages)
+        options = fields.stream_options or {}
+        call_ids, earlier = earlier_calls(fields.messages)
         peeks: dict[PeekWay, Json] = {
             "token ids": fields.return_token_ids,
             "logprobs": fields.logprobs,
@@ -89,6 +107,8 @@ class ChatEditor(Editor):
             formatted=fields.response_format not in (None, {"type": "text"}),
             hides_reasoning=fields.include_reasoning is False,
             after_tool_result=ends_in_a_result(fields.messages),
+            has_developer_messages="developer" in [entry.role for entry in fields.messages],
+            call_ids=call_ids,
             has_broken_calls=not rawjson.are_objects(earlier),
             repeats_a_call=ends_in_equals(earlier),
             reports_usage=not fields.stream or bool(options.get("include_usage")),
@@ -111,8 +131,10 @@ class ChatEditor(Editor):
         return {"response_format": {"type": "json_schema", "json_schema": spec}}
 
 
-def earlier_arguments(entries: tuple[Entry, ...]) -> list[Json]:
-    return [c.function.arguments for e in entries for c in e.tool_calls or () if c.function]
+def earlier_calls(entries: tuple[Entry, ...]) -> tuple[list[Json], list[Json]]:
+    """The ids of the history's calls, and the arguments of those that call a function."""
+    calls = [call for entry in entries if entry.tool_calls for call in entry.tool_calls]
+    return [call.id for call in calls], [call.function.arguments for call in calls if call.function]
 
 
 def ends_in_a_result(entries: tuple[Entry, ...]) -> bool:

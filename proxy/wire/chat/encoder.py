@@ -1,28 +1,27 @@
 import re
 import time
-from collections.abc import Sequence
 
 from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
-from proxy.model.edits import CountTokens, Edit, Peek
+from proxy.model.edits import CountTokens, Peek
 from proxy.model.errors import ApiError
-from proxy.model.events import Finish, Other, Text, Thought, Usage
+from proxy.model.events import Finish, Other, Text, Thought, Usage, finish_of
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
 from proxy.wire.chat.decoder import TokenIds
-from proxy.wire.chat.finish_reasons import REASONS, finish_of
-from proxy.wire.encoder import Encoder, delivered_text
+from proxy.wire.encoder import ProtocolEncoder, delivered_text
 from proxy.wire.framing import sse
 from proxy.wire.rawjson import without
 
+_REASONS = {Finish.STOP: "stop", Finish.CALLS: "tool_calls", Finish.LENGTH: "length"}
 _HEAD = ("id", "created", "model", "system_fingerprint")
 
 
-class ChatEncoder(Encoder):
+class ChatEncoder(ProtocolEncoder):
     """Chunks with a finish reason or usage wait for the verdict, since calls go before them."""
 
-    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
-        super().__init__(model, our_edits)
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
         self._head: dict[str, Json] = {}
         self._has_role: set[int] = set()
         self._finishes: dict[int, Other] = {}
@@ -208,7 +207,7 @@ def _content(content: Json, delivery: Delivery) -> Json:
 def _finished(choice: Json, delivery: Delivery) -> Json:
     if delivery.finish in (finish_of(choice.get("finish_reason")), Finish.HALTED):
         return choice
-    return choice | {"finish_reason": REASONS[delivery.finish]}
+    return choice | {"finish_reason": _REASONS[delivery.finish]}
 
 
 def _with_usage(document: Json, usage: Usage) -> dict[str, Json]:

@@ -16,12 +16,11 @@ from proxy.model.events import (
     Output,
     Text,
     Thought,
-    ThoughtFields,
     Usage,
+    finish_of,
 )
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece
-from proxy.wire.messages.finish_reasons import finish_of
 
 _KEYS = {Text: "text", Thought: "thinking", CallDelta: "partial_json"}
 
@@ -42,7 +41,7 @@ class MessagesDecoder(Decoder):
             elif block["type"] == "text":
                 yield Text(block["text"])
             else:
-                yield from _other_block(block)
+                yield self._other_block(block)
 
     def _frame(self, source: Json, data: bytes, frame: bytes) -> Iterator[Event]:
         kind = source["type"]
@@ -73,7 +72,7 @@ class MessagesDecoder(Decoder):
             if block.get("text"):
                 yield Text(block["text"])
         else:
-            yield from (*_other_block(block), Other(frame, source))
+            yield from (self._other_block(block), Other(frame, source))
 
     def _continue(self, source: Json, frame: bytes) -> Iterator[Event]:
         index, delta = source["index"], source.get("delta") or {}
@@ -91,7 +90,18 @@ class MessagesDecoder(Decoder):
         elif isinstance(delta.get("thinking"), str):
             yield Thought(delta["thinking"], frame, source)
         else:
-            yield from (*_signature(delta), Other(frame, source))
+            self._keep_signature(delta)
+            yield Other(frame, source)
+
+    def _other_block(self, block: Json) -> Event:
+        if block["type"] != "thinking":
+            return Output("server call" if block["type"].endswith("_tool_use") else "content")
+        self._keep_signature(block)
+        return Thought(block.get("thinking") or "")
+
+    def _keep_signature(self, part: Json) -> None:
+        if part.get("signature"):
+            self.thought_fields = {"signature": part["signature"]}
 
     def _error_in(self, source: Json) -> Json:
         is_bare = "message" in source and "code" in source  # llama.cpp's has no wrapper
@@ -103,16 +113,6 @@ class MessagesDecoder(Decoder):
 
 def _call(block: Json, arguments: str) -> ToolCall:
     return ToolCall(str(block.get("id") or ""), str(block.get("name")), arguments, source=block)
-
-
-def _other_block(block: Json) -> list[Event]:
-    if block["type"] == "thinking":
-        return [Thought(block.get("thinking") or ""), *_signature(block)]
-    return [Output("server call" if block["type"].endswith("_tool_use") else "content")]
-
-
-def _signature(part: Json) -> list[Event]:
-    return [ThoughtFields({"signature": part["signature"]})] if part.get("signature") else []
 
 
 def _usage(message: Json) -> Usage:

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Raw, Struct
 
@@ -8,7 +8,14 @@ from proxy.model.edits import Force, Replay
 from proxy.model.history import CallTurn, HistoryFormat, Kept, Part, Result, Said, entry_of
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
+from proxy.wire.editor import (
+    CommonFields,
+    Editor,
+    Fields,
+    ends_in_equals,
+    tool_choice,
+    with_sound_arguments,
+)
 from proxy.wire.messages.encoder import tool_use
 from proxy.wire.rawjson import NULL, text_of_value, without
 
@@ -16,6 +23,9 @@ from proxy.wire.rawjson import NULL, text_of_value, without
 class MessagesHistory(HistoryFormat):
     system_key = "system"
     result_id_key = "tool_use_id"
+
+    def mended_call(self, source: Json, mend: Callable[[str], str]) -> Json:
+        return with_sound_arguments(source, "input", "object", mend)
 
     def _pieces(self, entry: Json) -> list[Part | Result]:
         role, content = entry["role"], entry.get("content")
@@ -60,7 +70,9 @@ def _call(use: Json) -> ToolCall:
 
 class _Block(Struct, gc=False):
     type: Json = None
+    id: Json = None
     input: Raw = NULL
+    tool: Json = None
 
 
 class _Entry(Struct, gc=False):
@@ -77,14 +89,14 @@ class _Fields(CommonFields):
 class MessagesEditor(Editor):
     history = MessagesHistory()
     schema_key = "input_schema"
-    arguments_key = "input"
-    arguments_are_text = False
     effort_path = ("output_config", "effort")
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)
         turns = [e.content if isinstance(e.content, list) else [] for e in fields.messages]
-        inputs = [block.input for turn in turns for block in turn if block.type == "tool_use"]
+        blocks = [block for turn in turns for block in turn]
+        uses = [block for block in blocks if block.type == "tool_use"]
+        inputs = [block.input for block in uses]
         choice = fields.tool_choice if isinstance(fields.tool_choice, dict) else {}
         request = Request(
             protocol="messages",
@@ -95,10 +107,14 @@ class MessagesEditor(Editor):
             token_limit=rawjson.count(fields.max_tokens),
             formatted=bool(fields.output_format or (fields.output_config or {}).get("format")),
             after_tool_result=any(b.type == "tool_result" for turn in turns[-1:] for b in turn),
+            call_ids=[block.id for block in uses],
             has_broken_calls=not all(rawjson.opens_with(each, "{") for each in inputs),
             repeats_a_call=ends_in_equals(inputs),
         )
-        return request, fields.tools
+        # A `tool_addition` block in the history may declare a tool, as `tools` does.
+        added = [b.tool["definition"] for b in blocks if b.tool and "definition" in b.tool]
+        more = Raw(rawjson.dumps(added)) if added else None
+        return request, rawjson.joined([fields.tools, more]) if more else fields.tools
 
     def _read_tool(self, entry: Json) -> DeclaredTool:
         if entry.get("type") not in (None, "custom"):
@@ -107,12 +123,6 @@ class MessagesEditor(Editor):
         return DeclaredTool(
             entry["name"], definition=definition | {"parameters": entry.get("input_schema")}
         )
-
-    def _earlier_calls(self, entry: Raw) -> Iterator[Raw]:
-        content = rawjson.members(entry).get("content", NULL)
-        for block in rawjson.items(content) if rawjson.opens_with(content, "[") else ():
-            if rawjson.members(block).get("type") == Raw(b'"tool_use"'):
-                yield block
 
     def _replayed(self, replay: Replay) -> list[Json]:
         said = [{"type": "text", "text": replay.text}] if replay.text.strip() else []

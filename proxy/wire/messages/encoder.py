@@ -1,16 +1,16 @@
-from collections.abc import Sequence
+from typing import Literal
 
 from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
-from proxy.model.edits import Edit
 from proxy.model.errors import ApiError
-from proxy.model.events import Finish, Other, Text, Thought, Usage
+from proxy.model.events import Finish, Other, Text, Thought, Usage, finish_of
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
-from proxy.wire.encoder import Encoder, spread
+from proxy.wire.encoder import ComposingEncoder, spread
 from proxy.wire.framing import sse
-from proxy.wire.messages.finish_reasons import REASONS, finish_of
 
+_REASONS = {Finish.STOP: "end_turn", Finish.CALLS: "tool_use", Finish.LENGTH: "max_tokens"}
+_SIGNATURE = "toolmend"  # clients expect one on a thought, and no open server checks it
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -21,11 +21,11 @@ _ERROR_TYPES = {
 }
 
 
-class MessagesEncoder(Encoder):
+class MessagesEncoder(ComposingEncoder):
     """Blocks are renumbered, since calls go last. A text block opens with its first free text."""
 
-    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
-        super().__init__(model, our_edits)
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
         self._started = False
         self._blocks = 0
         self._indexes: dict[int, int] = {}  # the backend's to ours, for blocks that are no text
@@ -33,11 +33,32 @@ class MessagesEncoder(Encoder):
         self._progress_at: int | None = None
         self._late_usage: Json = {}  # of a start that came after our own
         self._text_index: int | None = None  # of the text block that is open
+        self._thought_index: int | None = None  # of the thinking block that `say` has open
         self._last: Json = {"type": "message_delta", "delta": {}, "usage": {"output_tokens": 0}}
 
-    @classmethod
-    def error(cls, error: ApiError) -> dict[str, Json]:
-        return error_body(error.status, error.message)
+    def error(self, error: ApiError) -> dict[str, Json]:
+        usual = "invalid_request_error" if error.status < 500 else "api_error"
+        kind = _ERROR_TYPES.get(error.status, usual)
+        return {"type": "error", "error": {"type": kind, "message": error.message}}
+
+    def say(self, kind: Literal["text", "reasoning"], words: str) -> bytes:
+        opening = self._begin()
+        if kind == "text":
+            return opening + self._close_thought() + self._text(Text(words))
+        if self._thought_index is None:
+            opening += self._close_text()
+            self._thought_index = self._new_index()
+            opening += _thought_start(self._thought_index)
+        return opening + _delta(self._thought_index, type="thinking_delta", thinking=words)
+
+    def end_with(self, fields: dict[str, Json]) -> None:
+        self._last |= {"delta": rawjson.without(fields, "usage"), "usage": fields["usage"]}
+
+    def composed(self, reasoning: str, conclusion: Deliver) -> dict[str, Json]:
+        thought = {"type": "thinking", "thinking": reasoning, "signature": _SIGNATURE}
+        ending = self._last["delta"] | {"usage": self._last["usage"]}
+        content = [thought] if reasoning else []
+        return self._rewritten(self._blank() | ending | {"content": content}, conclusion)
 
     def _blank(self) -> dict[str, Json]:
         head = {
@@ -47,7 +68,8 @@ class MessagesEncoder(Encoder):
             "model": self.model,
         }
         usage = {"input_tokens": 0, "output_tokens": 0}
-        return {**head, "content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+        rest: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+        return {**head, **rest, **self._head}
 
     def _rewritten(self, document: Json, conclusion: Deliver) -> dict[str, Json]:
         (delivery,) = conclusion.deliveries
@@ -68,15 +90,13 @@ class MessagesEncoder(Encoder):
         opening = self._open_text()
         if event.raw and event.source["index"] == self._text_index:
             return opening + event.raw
-        delta = {"type": "text_delta", "text": event.text}
-        return opening + named_event("content_block_delta", index=self._text_index, delta=delta)
+        return opening + _delta(self._text_index, type="text_delta", text=event.text)
 
     def _thought(self, event: Thought) -> bytes:
         index = self._indexes[event.source["index"]]
         if index == event.source["index"]:
             return event.raw
-        delta = event.source["delta"] | {"thinking": event.text}
-        return named_event("content_block_delta", index=index, delta=delta)
+        return _delta(index, **event.source["delta"] | {"thinking": event.text})
 
     def _other(self, event: Other) -> bytes:
         kind = event.source["type"]
@@ -111,14 +131,16 @@ class MessagesEncoder(Encoder):
 
     def pause(self) -> bytes:
         """Claude Code shows a block only once it is closed, and a long call would hide it."""
-        return self._close_text()
+        return self._close_thought() + self._close_text()
 
     def progress(self, tokens: int) -> bytes:
+        """A thought with no text. It is never stopped, so Claude Code does not store it."""
         opening = b""
         if self._progress_at is None:
             self._progress_at = self._new_index()
-            opening = progress_start(self._progress_at)
-        return opening + progress_delta(self._progress_at, tokens)
+            opening = _thought_start(self._progress_at)
+        count = {"type": "thinking_delta", "thinking": "", "estimated_tokens": tokens}
+        return opening + _delta(self._progress_at, **count)
 
     def _new_index(self) -> int:
         self._blocks += 1
@@ -129,57 +151,57 @@ class MessagesEncoder(Encoder):
             return b""
         self._text_index = self._new_index()
         block = {"type": "text", "text": ""}
-        return named_event("content_block_start", index=self._text_index, content_block=block)
+        return _event("content_block_start", index=self._text_index, content_block=block)
 
     def _close_text(self) -> bytes:
         index, self._text_index = self._text_index, None
-        return b"" if index is None else named_event("content_block_stop", index=index)
+        return b"" if index is None else _event("content_block_stop", index=index)
+
+    def _close_thought(self) -> bytes:
+        index, self._thought_index = self._thought_index, None
+        if index is None:
+            return b""
+        signature = _delta(index, type="signature_delta", signature=_SIGNATURE)
+        return signature + _event("content_block_stop", index=index)
 
     def _begin(self) -> bytes:
         started, self._started = self._started, True
-        return b"" if started else named_event("message_start", message=self._blank())
+        return b"" if started else _event("message_start", message=self._blank())
 
     def close(self, conclusion: Deliver) -> bytes:
         (delivery,) = conclusion.deliveries
-        stops = (named_event("content_block_stop", index=index) for index in self._unstopped)
-        out = [self._begin(), *stops, self._text(Text(delivery.text)), self._close_text()]
-        out += [call_events(self._new_index(), call) for call in delivery.calls]
+        stops = (_event("content_block_stop", index=index) for index in self._unstopped)
+        out = [self._begin(), *stops, self._close_thought()]
+        out += [self._text(Text(delivery.text)), self._close_text()]
+        out += [_call_events(self._new_index(), call) for call in delivery.calls]
         usage = self._late_usage | (self._last.get("usage") or {})
         last = self._last | {"delta": _stopped(self._last["delta"], delivery), "usage": usage}
         report = {"toolmend": conclusion.report} if conclusion.report else {}
         out.append(sse(_with_usage(last, conclusion.usage) | report, "message_delta"))
-        return b"".join([*out, named_event("message_stop")])
+        return b"".join([*out, _event("message_stop")])
 
     def heartbeat(self) -> bytes:
-        return self._begin() + named_event("ping")
+        return self._begin() + _event("ping")
 
     def fail(self, error: ApiError) -> bytes:
         return sse(self.error(error), "error")
 
 
-def error_body(status: int, message: str) -> dict[str, Json]:
-    kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")
-    return {"type": "error", "error": {"type": kind, "message": message}}
-
-
-def progress_start(index: int) -> bytes:
-    """A thought with no text. It is never stopped, so Claude Code does not store it."""
+def _thought_start(index: int) -> bytes:
     block = {"type": "thinking", "thinking": "", "signature": ""}
-    return named_event("content_block_start", index=index, content_block=block)
+    return _event("content_block_start", index=index, content_block=block)
 
 
-def progress_delta(index: int, tokens: int) -> bytes:
-    delta = {"type": "thinking_delta", "thinking": "", "estimated_tokens": tokens}
-    return named_event("content_block_delta", index=index, delta=delta)
+def _delta(index: int | None, /, **delta: Json) -> bytes:
+    return _event("content_block_delta", index=index, delta=delta)
 
 
-def call_events(index: int, call: ToolCall) -> bytes:
+def _call_events(index: int, call: ToolCall) -> bytes:
     block: Json = tool_use(call) | {"input": {}}
-    delta = {"type": "input_json_delta", "partial_json": call.arguments}
     return (
-        named_event("content_block_start", index=index, content_block=block)
-        + named_event("content_block_delta", index=index, delta=delta)
-        + named_event("content_block_stop", index=index)
+        _event("content_block_start", index=index, content_block=block)
+        + _delta(index, type="input_json_delta", partial_json=call.arguments)
+        + _event("content_block_stop", index=index)
     )
 
 
@@ -188,7 +210,7 @@ def tool_use(call: ToolCall) -> dict[str, Json]:
     return {**(call.source or {}), **fields, "input": rawjson.embedded(call.arguments)}
 
 
-def named_event(kind: str, **fields: Json) -> bytes:
+def _event(kind: str, **fields: Json) -> bytes:
     return sse({"type": kind, **fields}, kind)
 
 
@@ -201,7 +223,7 @@ def _at(index: int | None, other: Other) -> bytes:
 def _stopped(message: dict[str, Json], delivery: Delivery) -> dict[str, Json]:
     if delivery.finish in (finish_of(message.get("stop_reason")), Finish.HALTED):
         return message
-    return message | {"stop_reason": REASONS[delivery.finish], "stop_sequence": None}
+    return message | {"stop_reason": _REASONS[delivery.finish], "stop_sequence": None}
 
 
 def _with_usage(message: dict[str, Json], usage: Usage | None) -> dict[str, Json]:

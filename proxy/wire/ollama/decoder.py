@@ -11,11 +11,11 @@ from proxy.model.events import (
     Finished,
     Other,
     Output,
-    Signature,
     Text,
     Thought,
     Tokens,
     Usage,
+    finish_of,
 )
 from proxy.wire import rawjson
 from proxy.wire.decoder import Decoder, Piece, tokens_in
@@ -25,7 +25,6 @@ from proxy.wire.framing import LINES
 class OllamaDecoder(Decoder):
     boundary = LINES
     counter = "created_at"
-    _began = False
     _calls = 0
 
     def _body(self, document: Json, body: bytes) -> Iterator[Event]:
@@ -54,9 +53,7 @@ class OllamaDecoder(Decoder):
 
     def _facts(self, line: Json, data: bytes) -> Iterator[Event]:
         message = line["message"]
-        if not self._began:
-            self._began = True
-            yield Signature("fp_ollama")  # as it calls itself in Chat Completions
+        self.fingerprint = "fp_ollama"  # as it calls itself in Chat Completions
         if message.get("images"):
             yield Output("content")
         if line.get("logprobs"):
@@ -65,7 +62,8 @@ class OllamaDecoder(Decoder):
             yield CallDone(self._calls, self._call(wire, data, position))
             self._calls += 1
         if line.get("done"):
-            yield Finished(self._finish(line.get("done_reason") or "stop"))
+            finish = finish_of(line.get("done_reason") or "stop")
+            yield Finished(Finish.CALLS if finish is Finish.STOP and self._calls else finish)
             yield Usage(*(rawjson.count(line.get(k)) for k in ("prompt_eval_count", "eval_count")))
 
     def _call(self, wire: Json, data: bytes, position: int) -> ToolCall:
@@ -74,11 +72,6 @@ class OllamaDecoder(Decoder):
         # Ids are optional here, so a call without one is no fault.
         call_id = str(wire.get("id") or f"call{self._calls:05}")
         return ToolCall(call_id, str(function.get("name") or ""), arguments, source=wire)
-
-    def _finish(self, reason: str) -> Finish:
-        if reason == "stop":
-            return Finish.CALLS if self._calls else Finish.STOP
-        return Finish.LENGTH if reason == "length" else Finish.OTHER
 
     def _payload(self, frame: bytes) -> bytes:
         return frame

@@ -4,7 +4,7 @@ from proxy.model import Json
 from proxy.model.edits import Replay
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.chat.editor import ChatHistory, Entry, earlier_arguments, ends_in_a_result
+from proxy.wire.chat.editor import ChatHistory, Entry, earlier_calls, ends_in_a_result
 from proxy.wire.editor import CommonFields, Editor, Fields, ends_in_equals, tool_choice
 from proxy.wire.ollama.encoder import wire_calls
 
@@ -16,13 +16,16 @@ class _Fields(CommonFields):
     logprobs: Json = None
 
 
+class _OllamaHistory(ChatHistory):
+    arguments_form = "object"
+
+
 class OllamaEditor(Editor):
-    history = ChatHistory()
-    arguments_are_text = False
+    history = _OllamaHistory()
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)
-        earlier = earlier_arguments(fields.messages)
+        call_ids, earlier = earlier_calls(fields.messages)
         request = Request(
             protocol="ollama",
             model=fields.model or "",
@@ -31,6 +34,7 @@ class OllamaEditor(Editor):
             token_limit=rawjson.count((fields.options or {}).get("num_predict")),
             formatted=bool(fields.format),
             after_tool_result=ends_in_a_result(fields.messages),
+            call_ids=call_ids,
             has_broken_calls=not all(isinstance(arguments, dict) for arguments in earlier),
             repeats_a_call=ends_in_equals(earlier),
             peek_ways=("logprobs",),

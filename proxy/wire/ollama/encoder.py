@@ -8,19 +8,18 @@ from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought
 from proxy.model.verdict import Deliver, Delivery
 from proxy.wire import rawjson
-from proxy.wire.encoder import Encoder, delivered_text
+from proxy.wire.encoder import ProtocolEncoder, delivered_text
 from proxy.wire.framing import line
 from proxy.wire.rawjson import without
 
 
-class OllamaEncoder(Encoder):
+class OllamaEncoder(ProtocolEncoder):
     """The line with `done` waits for the verdict, since calls go before it."""
 
     content_type = "application/x-ndjson"
     _last: Other | None = None
 
-    @classmethod
-    def error(cls, error: ApiError) -> dict[str, Json]:
+    def error(self, error: ApiError) -> dict[str, Json]:
         return {"error": error.message}
 
     def _blank(self) -> dict[str, Json]:

@@ -17,10 +17,8 @@ from proxy.model.events import (
     Finished,
     Other,
     Output,
-    Stored,
     Text,
     Thought,
-    ThoughtFields,
     Tokens,
     Usage,
 )
@@ -64,7 +62,8 @@ class ResponsesDecoder(Decoder):
         if kind in items.LAST_EVENTS:
             yield from self._last(source, data, frame)
         elif "response" in source:
-            yield from (Stored(str(source["response"].get("id") or "")), Other(frame, source))
+            self.stored_as = str(source["response"].get("id") or "")
+            yield Other(frame, source)
         elif (place := self._place(source)) is None:
             yield Other(frame, source)
         elif place.type in items.CALL_TYPES:
@@ -133,7 +132,7 @@ class ResponsesDecoder(Decoder):
                 else:
                     yield Output("content")
         elif item["type"] == "reasoning":
-            yield ThoughtFields(item)
+            self.thought_fields = item
         else:
             yield Output("server call" if item["type"].endswith("_call") else "content")
 
@@ -153,14 +152,14 @@ class ResponsesDecoder(Decoder):
         yield from (Other(frame, source), End())
 
     def _outcome(self, response: Json) -> Iterator[Event]:
-        finish = items.finish_of(response)
+        finish = items.finish_in(response)
         has_calls = any(place.type in items.CALL_TYPES for place in self._places)
         yield Finished(Finish.CALLS if finish is Finish.STOP and has_calls else finish)
         usage = response.get("usage") or {}
         reasoning = (usage.get("output_tokens_details") or {}).get("reasoning_tokens")
         counts = usage.get("input_tokens"), usage.get("output_tokens"), reasoning
         yield Usage(*map(rawjson.count, counts))
-        yield Stored(str(response.get("id") or ""))
+        self.stored_as = str(response.get("id") or "")
         match response.get("output_messages"):
             case [{"message": str(text), "tokens": list(ids)}]:
                 # The text may lack the special tokens, which the ids have.

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -9,15 +9,32 @@ from proxy.model.edits import Force, Replay
 from proxy.model.history import CallTurn, HistoryFormat, Kept, Part, Result, Said, entry_of
 from proxy.model.request import Request
 from proxy.wire import rawjson
-from proxy.wire.editor import CommonFields, Editor, Fields, ToolChange, ends_in_equals, tool_choice
+from proxy.wire.editor import (
+    CommonFields,
+    Editor,
+    Fields,
+    ToolChange,
+    ends_in_equals,
+    parsed,
+    tool_choice,
+    with_sound_arguments,
+)
 from proxy.wire.rawjson import text_of_value
 from proxy.wire.responses import items
+
+# Items of the history whose `tools` count as declared.
+_DECLARING_ITEMS = ("additional_tools", "tool_search_output")
 
 
 class ResponsesHistory(HistoryFormat):
     key = "input"
     system_key = "instructions"
     call_id_key = result_id_key = "call_id"
+
+    def mended_call(self, source: Json, mend: Callable[[str], str]) -> Json:
+        if source["type"] != "function_call":  # a custom tool takes free text
+            return source
+        return with_sound_arguments(source, "arguments", "text", mend)
 
     def _pieces(self, entry: Json) -> list[Part | Result]:
         kind = entry.get("type") or "message"
@@ -71,7 +88,10 @@ def _call(item: Json) -> ToolCall:
 
 class _Item(Struct, gc=False):
     type: Json = None
+    role: Json = None
+    call_id: Json = None
     arguments: Json = None
+    tools: Raw = rawjson.NULL
 
 
 class _Fields(CommonFields):
@@ -89,11 +109,13 @@ class _Fields(CommonFields):
 class ResponsesEditor(Editor):
     history = ResponsesHistory()
     effort_path = ("reasoning", "effort")
+    limit_keys = ("max_output_tokens",)
 
     def _skim(self, body: bytes) -> tuple[Request, Raw]:
         fields = rawjson.skim(body, _Fields)
         history = fields.input if isinstance(fields.input, list) else []
-        earlier = [item.arguments for item in history if item.type == "function_call"]
+        calls = [item for item in history if item.type in items.CALL_TYPES]
+        earlier = [item.arguments for item in calls if item.type == "function_call"]
         request = Request(
             protocol="responses",
             model=fields.model or "",
@@ -106,13 +128,31 @@ class ResponsesEditor(Editor):
             deferred=bool(fields.background),
             builds_on=str(fields.previous_response_id or ""),
             stored=bool(fields.previous_response_id if fields.store is None else fields.store),
+            may_be_stored=fields.store is not False,
+            has_developer_messages="developer" in [item.role for item in history],
+            call_ids=[item.call_id for item in calls],
             after_tool_result=bool(history) and str(history[-1].type).endswith("_output"),
             has_broken_calls=not rawjson.are_objects(earlier),
             repeats_a_call=ends_in_equals(earlier),
             peek_ways=("messages",),
             own_peeks=("messages",) if fields.enable_response_messages else (),
         )
-        return request, fields.tools
+        added = [item.tools for item in history if item.type in _DECLARING_ITEMS]
+        return request, rawjson.joined([fields.tools, *added]) if added else fields.tools
+
+    def _with_tools(self, fields: Fields, change: ToolChange) -> Fields:
+        """Tools that the history declares are changed too, so that an allowlist hides them."""
+        changed = super()._with_tools(fields, change)
+        if not any(kind.encode() in self.body for kind in _DECLARING_ITEMS):
+            return changed
+        history = [parsed(entry) for entry in self._entries(fields)]
+        new = [
+            item | {"tools": self._changed_tools(item["tools"], change)}
+            if item.get("type") in _DECLARING_ITEMS
+            else item
+            for item in history
+        ]
+        return changed if new == history else changed | {"input": new}
 
     def _declared(self, entries: list[Json]) -> list[DeclaredTool]:
         tools = []
@@ -133,10 +173,6 @@ class ResponsesEditor(Editor):
             else:
                 changed += super()._changed_tools([entry], change)
         return changed
-
-    def _earlier_calls(self, entry: Raw) -> Iterator[Raw]:
-        if rawjson.members(entry).get("type") == Raw(b'"function_call"'):
-            yield entry
 
     def _replayed(self, replay: Replay) -> list[Json]:
         said = [items.message(items.text_part(replay.text))] if replay.text.strip() else []

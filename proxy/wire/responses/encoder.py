@@ -1,30 +1,36 @@
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from typing import Literal
 
 from proxy.model import Json
 from proxy.model.calls import ToolCall, new_id
-from proxy.model.edits import Edit, Peek
+from proxy.model.edits import Peek
 from proxy.model.errors import ApiError
 from proxy.model.events import Finish, Other, Text, Thought
 from proxy.model.verdict import Deliver
 from proxy.wire import rawjson
-from proxy.wire.encoder import Encoder, spread
+from proxy.wire.encoder import ComposingEncoder, spread
 from proxy.wire.framing import sse
 from proxy.wire.responses import items
 from proxy.wire.responses.items import Item
 from proxy.wire.responses.message import EventFields, MessageItem
 
 _SEQUENCE_NUMBER = re.compile(rb'"sequence_number": ?(\d+)')
+_OWN_TEXT = {
+    "output_index": None,
+    "content_index": 0,
+}  # it goes into the open message, or a new one
+_OVER_ANY_WINDOW = 100_000_000  # tokens
 
 
-class ResponsesEncoder(Encoder):
+class ResponsesEncoder(ComposingEncoder):
     """Items and events are renumbered, since calls go last and llama.cpp numbers nothing."""
 
-    def __init__(self, model: str, our_edits: Sequence[Edit] = ()) -> None:
-        super().__init__(model, our_edits)
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
         self._response: Json = None
-        self._final: Json = {}
+        self._final: Item = {}
         self._sequence = 0
         self._items: list[Item] = []
         self._indexes: dict[int, int] = {}  # the backend's to ours, for items that are no message
@@ -37,10 +43,52 @@ class ResponsesEncoder(Encoder):
         # The latest delta of the reasoning item that is open, and its texts so far.
         self._thought_at: EventFields = {}
         self._thoughts: list[str] = []
+        self._own_thought: list[str] = []  # the texts of the reasoning item that `say` has open
+
+    def say(self, kind: Literal["text", "reasoning"], words: str) -> bytes:
+        opening = self._begin()
+        if kind == "text":
+            return opening + self._close_own_thought() + self._text(Text(words, b"", _OWN_TEXT))
+        if not self._own_thought:
+            opening += self._close_message() + self._open_own_thought()
+        self._own_thought.append(words)
+        return opening + self._in_own_thought("reasoning_text.delta", delta=words)
+
+    def end_with(self, fields: dict[str, Json]) -> None:
+        self._final = fields
+
+    def composed(self, reasoning: str, conclusion: Deliver) -> dict[str, Json]:
+        output = [items.reasoning(reasoning)] if reasoning else []
+        return self._rewritten(self._blank() | self._final | {"output": output}, conclusion)
+
+    def _open_own_thought(self) -> bytes:
+        item = items.reasoning("")
+        self._items.append(item | {"status": "in_progress", "content": []})
+        added = self._last_item("added")
+        return added + self._in_own_thought("content_part.added", part=item["content"][0])
+
+    def _close_own_thought(self) -> bytes:
+        if not self._own_thought:
+            return b""
+        text, self._own_thought = "".join(self._own_thought), []
+        item = self._items[-1] = items.reasoning(text) | {"id": self._items[-1]["id"]}
+        return (
+            self._in_own_thought("reasoning_text.done", text=text)
+            + self._in_own_thought("content_part.done", part=item["content"][0])
+            + self._last_item("done")
+        )
+
+    def _in_own_thought(self, kind: str, **fields: Json) -> bytes:
+        place = {"item_id": self._items[-1]["id"], "output_index": len(self._items) - 1}
+        return self._event({"type": f"response.{kind}", **place, "content_index": 0, **fields})
+
+    def _last_item(self, stage: Literal["added", "done"]) -> bytes:
+        at = {"output_index": len(self._items) - 1, "item": self._items[-1]}
+        return self._event({"type": f"response.output_item.{stage}", **at})
 
     def _blank(self) -> dict[str, Json]:
         head = {"id": f"resp_{new_id()}", "object": "response", "created_at": int(time.time())}
-        return {**head, "model": self.model, "status": "in_progress", "output": []}
+        return {**head, "model": self.model, "status": "in_progress", "output": [], **self._head}
 
     def _without_our_extras(self, body: bytes) -> bytes:
         if Peek("messages") not in self.our_edits:
@@ -195,7 +243,7 @@ class ResponsesEncoder(Encoder):
 
     def pause(self) -> bytes:
         """An agent shows a message only once it is closed, and a long call would hide it."""
-        return self._close_message()
+        return self._close_own_thought() + self._close_message()
 
     def _call(self, call: ToolCall) -> bytes:
         item, index = items.call_item(call), len(self._items)
@@ -220,7 +268,8 @@ class ResponsesEncoder(Encoder):
         (delivery,) = conclusion.deliveries
         part = (self._source or {}).get("content_index", 0)
         rest = Text(delivery.text, b"", {"output_index": None, "content_index": part})
-        out = [self._begin(), self._close_thought(), self._text(rest), self._close_message()]
+        out = [self._begin(), self._close_thought(), self._close_own_thought()]
+        out += [self._text(rest), self._close_message()]
         out += map(self._call, delivery.calls)
         response = _settled(self._response | self._final, conclusion) | {"output": self._items}
         status = response["status"]
@@ -228,6 +277,15 @@ class ResponsesEncoder(Encoder):
         report = {"toolmend": conclusion.report} if conclusion.report else {}
         last = {"type": f"response.{kind}", "response": response | report, **report}
         return b"".join([*out, self._event(last)])
+
+    def ask_to_compact(self, error: ApiError) -> bytes:
+        """Codex exits at an error in an ordinary turn. But it compacts its history and goes on
+        after a response that does not end the turn, and whose usage is over its window."""
+        opening = self._begin() + self.pause()
+        usage = items.usage(0, 0, 0, 0) | {"total_tokens": _OVER_ANY_WINDOW}
+        full = {"status": "completed", "output": self._items, "usage": usage, "end_turn": False}
+        last = {"type": "response.completed", "response": self._response | full}
+        return opening + self._event(last)
 
     def heartbeat(self) -> bytes:
         return self._begin() + self._event(

@@ -1,16 +1,22 @@
 """The parts of a chat request, for a translation to build it from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+
+from msgspec import Raw, Struct, structs
 
 from proxy.model import Json
 from proxy.model.calls import DeclaredTool
-from repair.internal import clip, quoted
+from proxy.model.request import ChatStyle
+from proxy.wire import rawjson
+from proxy.wire.chat.editor import ChatEditor
+from proxy.wire.editor import Editor
+from repair.internal import clip, listed, quoted
 
 Fields = dict[str, Json]
-# These mean the same in chat. Any other field stays behind, since some servers reject strangers.
+# These mean the same in chat. Any other field is left out, since some servers reject unknown ones.
 _SHARED_KEYS = (
-    *("model", "stream", "temperature", "top_p", "top_k", "min_p", "seed", "min_tokens"),
+    *("model", "stream", "temperature", "top_p", "top_k", "min_p", "seed", "min_tokens", "stop"),
     *("presence_penalty", "frequency_penalty", "repetition_penalty", "priority"),
     *("cache_salt", "chat_template_kwargs", "include_reasoning", "vllm_xargs"),
 )
@@ -20,30 +26,74 @@ class Untranslatable(Exception):
     """The message names what chat cannot carry."""
 
 
+class ChatTools(Struct, frozen=True):
+    """A request's tools, converted once for all the requests that repeat them.
+
+    `declared` has the client's own tools, by their names in chat. `left_out` are the types of
+    those that only a server could run. `echoed` is the list as a response repeats it.
+    """
+
+    functions: Raw
+    declared: Mapping[str, DeclaredTool]
+    left_out: Sequence[str]
+    echoed: Raw = rawjson.NULL
+
+
 @dataclass(frozen=True)
 class ChatRequest:
-    """`tools` are the client's by their names in chat. Only a server could run those `left_out`."""
+    """`original` is the client's request without its tools, and `fields` are the chat request's."""
 
     original: Fields
     fields: Fields
-    tools: Mapping[str, DeclaredTool] = field(default_factory=dict)
-    left_out: Sequence[str] = ()
-    thinking_budget: int | None = None
+    tools: ChatTools
+
+    def editor(self, source: Editor) -> Editor:
+        """The chat request's editor.
+
+        `source` has skimmed the history, so that is not done again.
+        """
+        settings = ChatEditor(rawjson.dumps(rawjson.without(self.fields, "messages", "tools")))
+        history = source.request
+        request = structs.replace(
+            settings.request,
+            is_translated=True,
+            after_tool_result=history.after_tool_result,
+            has_broken_calls=history.has_broken_calls,
+            repeats_a_call=history.repeats_a_call,
+            call_ids=history.call_ids,
+        )
+        tools = self.fields.get("tools", rawjson.NULL)
+        return ChatEditor(rawjson.dumps(self.fields), (request, tools))
+
+    def with_messages(self, messages: list[Fields]) -> "ChatRequest":
+        return replace(self, fields=self.fields | {"messages": messages})
 
 
 def no_form_for(what: str, kind: Json) -> Untranslatable:
     return Untranslatable(f"{what} of the type {quoted(clip(str(kind)))}")
 
 
-def chat_fields(original: Fields, **own: Json) -> Fields:
+def note_for(kind: Json) -> Fields:
+    """What stands in the history for content that chat has no form for.
+
+    A client resends its history in every turn, so an error would end the conversation for good.
+    """
+    return text(f"[Content of the type {quoted(clip(str(kind)))} was here. You cannot see it.]")
+
+
+def chat_fields(original: Fields, tools: ChatTools, **own: Json) -> Fields:
     fields = present({key: original.get(key) for key in _SHARED_KEYS} | own)
     if fields.get("stream"):
         fields["stream_options"] = {"include_usage": True}
-    if fields.get("tools"):
-        return fields
+    if tools.declared:
+        return fields | {"tools": tools.functions}
+    if tools.left_out and fields.get("tool_choice") != "none":
+        # A model that is asked to search, and has no tool for it, invents the results.
+        names = listed([clip(each) for each in tools.left_out])
+        raise Untranslatable(f"a request whose only tools are run by a server: {names}")
     if fields.get("tool_choice") not in (None, "auto", "none"):
-        raise Untranslatable("a demand for a tool that only the server can run")
-    return present(fields | dict.fromkeys(("tools", "tool_choice", "parallel_tool_calls")))
+        raise Untranslatable("a demand for a tool, where none is declared")
+    return rawjson.without(fields, "tool_choice", "parallel_tool_calls")
 
 
 def present(fields: Fields) -> Fields:
@@ -55,7 +105,7 @@ def function(name: str, **definition: Json) -> Fields:
 
 
 def call(call_id: str, name: str, arguments: str) -> Fields:
-    return {"id": call_id, **function(name, arguments=arguments)}
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
 
 
 def text(words: str) -> Fields:
@@ -72,25 +122,36 @@ def content(parts: Sequence[Fields]) -> Json:
     return list(parts) or ""
 
 
-def assistant(parts: Sequence[Fields], reasoning: str, calls: Sequence[Fields]) -> Fields:
-    """Servers differ on the key for reasoning, and each ignores the other."""
-    thought = dict.fromkeys(("reasoning", "reasoning_content"), reasoning or None)
-    turn = {"role": "assistant", "content": content(parts), "tool_calls": list(calls) or None}
-    return present(turn | thought)
+def assistant(said: Json, reasoning: str, calls: list[Fields]) -> Fields:
+    turn = {"role": "assistant", "content": said}
+    if calls:
+        turn["tool_calls"] = calls
+    if reasoning:  # servers differ on the key, and each ignores the other
+        turn["reasoning"] = turn["reasoning_content"] = reasoning
+    return turn
 
 
-def results(answers: Sequence[tuple[str, Sequence[Fields]]]) -> list[Fields]:
-    """A message for each call's id and parts. Images follow, as few templates take them there."""
-    messages: list[Fields] = [
-        {"role": "tool", "tool_call_id": call_id, "content": _words_in(parts)}
-        for call_id, parts in answers
-    ]
-    images = [part for _, parts in answers for part in parts if part["type"] != "text"]
-    return [*messages, {"role": "user", "content": images}] if images else messages
+def results(answers: Sequence[tuple[str, Json]], style: ChatStyle) -> list[Fields]:
+    """A tool message for each call's id and content, which is a string or a list of parts.
 
-
-def _words_in(parts: Sequence[Fields]) -> str:
-    return "\n".join(part["text"] for part in parts if part["type"] == "text")
+    Few templates take an image in a tool message, so images follow in a user's message. Where
+    they follow all of several results, a label says whose they are.
+    """
+    messages: list[Fields] = []
+    waiting: list[Fields] = []
+    for call_id, said in answers:
+        images = []
+        if isinstance(said, list):
+            images = [part for part in said if part["type"] == "image_url"]
+            references = [part for part in said if part["type"] == "tool_reference"]
+            words = "\n".join(part["text"] for part in said if part["type"] == "text")
+            said = [*references, *([text(words)] if words else [])] if references else words
+        messages.append({"role": "tool", "tool_call_id": call_id, "content": said})
+        if images and (style.images_follow == "their result" or len(answers) == 1):
+            messages.append({"role": "user", "content": images})
+        elif images:
+            waiting += [text(f"From the result of the call {call_id}:"), *images]
+    return [*messages, {"role": "user", "content": waiting}] if waiting else messages
 
 
 def json_schema(spec: Fields) -> Fields:

@@ -1,14 +1,15 @@
 """System messages after the first, which Claude Code sends in every turn.
 
-Some templates misplace them without an error, even after the prompt to answer. For those, vLLM's
-own Messages route moves them to the front, and so a translation must too.
+Some templates misplace them without an error, even after the prompt to answer. A server's own
+Messages route knows that and moves them, so a translation must move them in the same way.
 """
 
-from dataclasses import replace
 from typing import Literal
 
+from proxy.model import Json
+from proxy.model.request import ChatStyle
 from proxy.wire import rawjson
-from proxy.wire.translation.chat_request import ChatRequest
+from proxy.wire.translation.chat_request import ChatRequest, Fields, text
 
 Place = Literal["in place", "at the front"]
 
@@ -17,18 +18,39 @@ def has_any(chat: ChatRequest) -> bool:
     return any(message["role"] == "system" for message in chat.fields["messages"][1:])
 
 
-def placed(chat: ChatRequest, place: Place) -> ChatRequest:
-    if place == "in place" or not has_any(chat):
+def placed(chat: ChatRequest, style: ChatStyle) -> ChatRequest:
+    if style.late_system not in ("at the front", "in the last message") or not has_any(chat):
         return chat
-    messages = chat.fields["messages"]
-    words = "".join(message["content"] for message in messages if message["role"] == "system")
-    others = [message for message in messages if message["role"] != "system"]
-    first = {"role": "system", "content": words}
-    return replace(chat, fields=chat.fields | {"messages": [first, *others]})
+    front: list[str] = []
+    others: list[Fields] = []
+    for message in chat.fields["messages"]:
+        if message["role"] != "system":
+            others.append(message)
+        elif style.late_system == "at the front" or not others:
+            front.append(_words_in(message["content"]))
+        else:
+            others[-1:] = _with_a_note(others[-1], _words_in(message["content"]))
+    first = [{"role": "system", "content": style.between_system_blocks.join(front)}]
+    return chat.with_messages([*first, *others] if front else others)
+
+
+def _words_in(content: Json) -> str:
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+
+
+def _with_a_note(message: Fields, words: str) -> list[Fields]:
+    note, content = f"<system>{words}</system>", message["content"]
+    if message["role"] == "assistant":
+        return [message, {"role": "user", "content": note}]
+    both = f"{content}\n\n{note}" if isinstance(content, str) else [*content, text(note)]
+    return [message | {"content": both}]
 
 
 def probes(model: str) -> list[bytes]:
-    """Two requests to `count_tokens`, which are one prompt to a server that moves them."""
+    """Two requests to `count_tokens`.
+
+    A server that moves late system messages counts them alike.
+    """
     user, assistant = ({"role": role, "content": "Hi."} for role in ("user", "assistant"))
     first, late = "Be brief.", " Be kind."
     ways = (
@@ -42,7 +64,7 @@ def probes(model: str) -> list[bytes]:
 
 
 def place_shown_by(answers: list[bytes]) -> Place:
-    """A system turn of its own costs tokens. Without two counts, nothing is shown."""
+    """`answers` are those to the probes. If either has no count, the messages stay in place."""
     try:
         apart, joined = (rawjson.loads(answer)["input_tokens"] for answer in answers)
     except rawjson.UNREADABLE:

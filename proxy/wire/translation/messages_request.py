@@ -1,42 +1,98 @@
-"""A Messages request as a chat request that gives the model the prompt of vLLM's own route."""
+"""A Messages request as a chat request."""
 
 import json
 import re
+from collections.abc import Sequence
+
+from msgspec import Raw
 
 from proxy.model import Json
+from proxy.model.caching import CacheByText
 from proxy.model.calls import DeclaredTool
+from proxy.model.request import ChatStyle
 from proxy.wire import rawjson
+from proxy.wire.editor import Editor
 from proxy.wire.translation import chat_request as chat
-from proxy.wire.translation.chat_request import ChatRequest, Fields, no_form_for
+from proxy.wire.translation.chat_request import ChatRequest, ChatTools, Fields, no_form_for
 
-_BILLING_LINE = "x-anthropic-billing-header"  # it may change each turn, and undo the prefix cache
+# Claude Code's first system line may change in each turn, which would undo the prefix cache.
+_BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header.*\n?")
 _SERVERS_OWN = re.compile(r"web_search|web_fetch|code_execution|tool_search_tool|advisor|mcp_")
-_NO_CONTENT = ("thinking", "redacted_thinking", "tool_use", "tool_result")
+_TOOL_CHANGES = ("tool_addition", "tool_removal")
+_NO_CONTENT = ("thinking", "redacted_thinking", *_TOOL_CHANGES)
+_SAYS_ERROR = re.compile(r"\W*(?:tool_use_)?error", re.IGNORECASE)
+# Some templates show earlier arguments as they are spelt, so they are spelt as vLLM spells them.
+_spelt = json.JSONEncoder(default=rawjson.loads).encode
+_converted_tools = CacheByText[ChatTools]()
+_Changes = tuple[tuple[str, str], ...]  # the type of each change, and its tool's name
 
 
-def to_chat(request: Fields) -> ChatRequest:
-    declared = request.get("tools") or []
-    left_out = [each["type"] for each in declared if _SERVERS_OWN.match(each.get("type") or "")]
-    functions = [_function(each) for each in declared if each.get("type") not in left_out]
-    choice, output, thinking = (
-        request.get(key) or {} for key in ("tool_choice", "output_config", "thinking")
-    )
+def to_chat(source: Editor, style: ChatStyle) -> ChatRequest:
+    request = source.fields_but_tools()
     entries = [{"role": "system", "content": request.get("system")}, *request["messages"]]
+    _check_latest_turn(entries)
+    changes = _tool_changes(entries)
+    tools = _converted_tools.get(source.raw_tools, changes, lambda: _tools(source, changes))
+    choice, output = (request.get(key) or {} for key in ("tool_choice", "output_config"))
     schema = output.get("format") or request.get("output_format")
     fields = chat.chat_fields(
         request,
-        messages=[message for entry in entries for message in _messages(entry)],
-        tools=functions,
+        tools,
+        messages=[message for entry in entries for message in _messages(entry, style)],
         tool_choice=_tool_choice(choice),
         parallel_tool_calls=False if choice.get("disable_parallel_tool_use") else None,
         max_tokens=request.get("max_tokens"),
         stop=request.get("stop_sequences") or None,
-        reasoning_effort="none" if thinking.get("type") == "disabled" else output.get("effort"),
         response_format=schema and chat.json_schema(schema),
+        **{"reasoning_effort": output.get("effort"), **_thinking(request, style)},
     )
-    names = (each["function"]["name"] for each in functions)
-    tools = {name: DeclaredTool(name) for name in names}
-    return ChatRequest(request, fields, tools, left_out, thinking.get("budget_tokens"))
+    return ChatRequest(request, fields, tools)
+
+
+def _check_latest_turn(entries: Sequence[Fields]) -> None:
+    """A user who has just sent a PDF must learn that the model cannot read it."""
+    latest = next((entry for entry in reversed(entries) if entry["role"] != "system"), {})
+    blocks = _blocks(latest.get("content")) if latest.get("role") == "user" else []
+    if not any(block["type"] == "tool_result" for block in blocks):
+        for block in blocks:
+            if _parts_if_any(block) is None and block["type"] not in _NO_CONTENT:
+                raise no_form_for("a block", block["type"])
+
+
+def _thinking(request: Fields, style: ChatStyle) -> Fields:
+    thinking = request.get("thinking") or {}
+    if thinking.get("type") in ("disabled", "between_tools"):
+        return {"reasoning_effort": "none"}
+    if style.thinking == "by a budget":
+        return {"thinking_token_budget": thinking.get("budget_tokens") or None}
+    if style.thinking == "by a switch" and thinking:
+        switches = {"thinking": True, "enable_thinking": True}  # templates read one or the other
+        return {"chat_template_kwargs": switches | (request.get("chat_template_kwargs") or {})}
+    return {}
+
+
+def _tool_changes(entries: Sequence[Fields]) -> _Changes:
+    return tuple(
+        (block["type"], block["tool"].get("definition", block["tool"])["name"])
+        for entry in entries
+        if entry["role"] == "system"
+        for block in _blocks(entry.get("content"))
+        if block["type"] in _TOOL_CHANGES
+    )
+
+
+def _tools(source: Editor, changes: _Changes) -> ChatTools:
+    """A template takes one list of tools, so it has those in force at the history's end."""
+    entries = rawjson.loads_to_rewrite(source.raw_tools) or []
+    left_out = [each["type"] for each in entries if _SERVERS_OWN.match(each.get("type") or "")]
+    latest_change = {name: kind for kind, name in changes}
+    offered = {
+        each["name"]: each | {"defer_loading": None} if each["name"] in latest_change else each
+        for each in entries
+        if each.get("type") not in left_out and latest_change.get(each["name"]) != "tool_removal"
+    }
+    functions = Raw(rawjson.dumps(list(map(_function, offered.values()))))
+    return ChatTools(functions, {name: DeclaredTool(name) for name in offered}, left_out)
 
 
 def _function(tool: Fields) -> Fields:
@@ -53,47 +109,98 @@ def _function(tool: Fields) -> Fields:
 
 def _tool_choice(choice: Fields) -> Json:
     kind = choice.get("type")
+    if kind == "tool":
+        return chat.function(choice["name"])
+    return "required" if kind == "any" else kind
+
+
+def _messages(entry: Fields, style: ChatStyle) -> list[Fields]:
+    role, content = entry["role"], entry.get("content")
+    if role == "system":
+        return _system(_blocks(content), style)
+    if isinstance(content, str):
+        return [{"role": role, "content": content}]
+    said, calls, answers, reasoning = [], [], [], ""
+    for block in content or ():
+        match block["type"]:
+            case "text":
+                said += [chat.text(block["text"])] if block["text"] else []
+            case "tool_use":
+                calls.append(
+                    chat.call(block["id"], block["name"], _spelt(block.get("input") or {}))
+                )
+            case "tool_result":
+                answers.append((block["tool_use_id"], _result(block, style)))
+            case "thinking":
+                reasoning += block["thinking"]
+            case kind if kind not in _NO_CONTENT:
+                said += _parts(block)
+    if role == "assistant":
+        return [chat.assistant(chat.content(said), reasoning, calls)]
+    results = chat.results(answers, style)
     return (
-        chat.function(choice["name"]) if kind == "tool" else "required" if kind == "any" else kind
+        results
+        if answers and not said
+        else [*results, {"role": role, "content": chat.content(said)}]
     )
 
 
-def _messages(entry: Fields) -> list[Fields]:
-    role, blocks = entry["role"], _blocks(entry.get("content"))
-    if role == "system":
-        words = "".join(b["text"] for b in blocks if not b["text"].startswith(_BILLING_LINE))
-        return [{"role": role, "content": words}] if words else []
-    parts = [_part(block) for block in blocks if block["type"] not in _NO_CONTENT]
-    said = [part for part in parts if part.get("text") != ""]
-    if role == "assistant":
-        reasoning = "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
-        calls = [_call(block) for block in blocks if block["type"] == "tool_use"]
-        return [chat.assistant(said, reasoning, calls)]
-    answers = [
-        (block["tool_use_id"], list(map(_part, _blocks(block.get("content")))))
-        for block in blocks
-        if block["type"] == "tool_result"
-    ]
-    turn = {"role": role, "content": chat.content(said)}
-    return [*chat.results(answers), turn] if said or not answers else chat.results(answers)
+def _system(blocks: Sequence[Fields], style: ChatStyle) -> list[Fields]:
+    parts = (part for each in blocks if each["type"] not in _NO_CONTENT for part in _parts(each))
+    texts = filter(None, (_BILLING_LINE.sub("", part["text"]) for part in parts))
+    words = style.between_system_blocks.join(texts)
+    return [{"role": "system", "content": words}] if words else []
+
+
+def _result(block: Fields, style: ChatStyle) -> Json:
+    """A tool result's content: its string as it is, or a list of parts."""
+    content = block.get("content")
+    needs_a_mark = block.get("is_error") and style.failed_results == "marked"
+    if isinstance(content, str) and not needs_a_mark:
+        return content
+    parts = []
+    for each in _blocks(content):
+        is_kept = each["type"] == "tool_reference" and style.tool_references == "as parts"
+        parts += [{"type": each["type"], "name": _referenced(each)}] if is_kept else _parts(each)
+    # Chat has no flag for a call that failed, so the text must say it.
+    is_marked = bool(parts) and _SAYS_ERROR.match(parts[0].get("text", ""))
+    return [chat.text("Error:"), *parts] if needs_a_mark and not is_marked else parts
 
 
 def _blocks(content: Json) -> list[Fields]:
     return [chat.text(content)] if isinstance(content, str) else content or []
 
 
-def _call(use: Fields) -> Fields:
-    """Some templates show the arguments as they are spelt, so they are spelt as vLLM does."""
-    arguments = json.dumps(use.get("input") or {}, default=rawjson.loads)
-    return chat.call(use["id"], use["name"], arguments)
+def _referenced(reference: Fields) -> Json:
+    return reference.get("tool_name") or reference["name"]
 
 
-def _part(block: Fields) -> Fields:
+def _parts(block: Fields) -> list[Fields]:
+    parts = _parts_if_any(block)
+    return [chat.note_for(block["type"])] if parts is None else parts
+
+
+def _parts_if_any(block: Fields) -> list[Fields] | None:
+    """None if chat has no form for the block."""
     match block:
         case {"type": "text", "text": words}:
-            return chat.text(words)
+            return [chat.text(words)]
         case {"type": "image", "source": {"type": "url", "url": url}}:
-            return chat.image(url)
+            return [chat.image(url)]
         case {"type": "image", "source": {"media_type": kind, "data": data}}:
-            return chat.image(f"data:{kind};base64,{data}")
-    raise no_form_for("a block", block["type"])
+            return [chat.image(f"data:{kind};base64,{data}")]
+        case {"type": "tool_reference"}:
+            return [chat.text(f"You can now call the tool {_referenced(block)}.")]
+        case {"type": "document", "source": {"type": "text", "data": content}} | {
+            "type": "document",
+            "source": {"type": "content", "content": content},
+        }:
+            return _under_headings(content, block.get("title"), block.get("context"))
+        case {"type": "search_result", "content": content}:
+            return _under_headings(content, block.get("title"), block.get("source"))
+    return None
+
+
+def _under_headings(content: Json, *headings: str | None) -> list[Fields]:
+    inner = (part for block in _blocks(content) for part in _parts(block))
+    return [*map(chat.text, filter(None, headings)), *inner]

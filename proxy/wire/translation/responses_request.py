@@ -1,57 +1,100 @@
 """A Responses request as a chat request, in which every tool is a function of one flat name."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from msgspec import Raw
+from msgspec.structs import replace
+
 from proxy.model import Json
+from proxy.model.caching import CacheByText
 from proxy.model.calls import DeclaredTool, full_name
+from proxy.model.request import ChatStyle
 from proxy.wire import rawjson
+from proxy.wire.editor import Editor
 from proxy.wire.responses.items import CALL_TYPES
 from proxy.wire.translation import chat_request as chat
-from proxy.wire.translation.chat_request import ChatRequest, Fields, Untranslatable, no_form_for
+from proxy.wire.translation.chat_request import (
+    ChatRequest,
+    ChatTools,
+    Fields,
+    Untranslatable,
+    no_form_for,
+)
 
 _SERVERS_OWN = re.compile(r"web_search|file_search|code_interpreter|image_generation|mcp$")
 _KEPT_BY_THE_SERVER = ("previous_response_id", "conversation", "background", "prompt")
 _ONE_STRING = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
-Names = Mapping[tuple[str, str], str]  # in chat, by a tool's namespace and name
+_ALWAYS_IN_AN_ECHO = dict.fromkeys(("description", "parameters", "strict"))
+_converted_tools = CacheByText[ChatTools]()
+Names = Mapping[tuple[str, str], str]  # a tool's name in chat, by its namespace and its own name
 
 
-def to_chat(request: Fields) -> ChatRequest:
+def to_chat(source: Editor, style: ChatStyle) -> ChatRequest:
+    request = source.fields_but_tools()
     for key in filter(request.get, _KEPT_BY_THE_SERVER):
         raise Untranslatable(f"`{key}`, which needs what a server has stored")
-    declared = request.get("tools") or []
-    left_out = [each["type"] for each in declared if _SERVERS_OWN.match(each["type"])]
-    tools = _by_flat_name([each for each in declared if each["type"] not in left_out])
-    names = {(tool.namespace, tool.name): name for name, tool in tools.items()}
+    tools = _converted_tools.get(source.raw_tools, style, lambda: _tools(source, style))
+    names = {(tool.namespace, tool.name): name for name, tool in tools.declared.items()}
     items = request.get("input") or []
     items = [{"role": "user", "content": items}] if isinstance(items, str) else items
+    # The editor has put the tools of an `additional_tools` item among the request's own.
+    items = [item for item in items if item.get("type") != "additional_tools"]
+    _check_latest_turn(items)
     if instructions := request.get("instructions"):
         items = [{"role": "system", "content": instructions}, *items]
     fields = chat.chat_fields(
         request,
-        messages=list(_messages(items, names)),
-        tools=[_function(name, tool) for name, tool in tools.items()],
+        tools,
+        messages=list(_messages(items, names, style)),
         tool_choice=_tool_choice(request.get("tool_choice"), names),
         parallel_tool_calls=False if request.get("parallel_tool_calls") is False else None,
         max_tokens=request.get("max_output_tokens"),
         reasoning_effort=(request.get("reasoning") or {}).get("effort"),
         response_format=_format((request.get("text") or {}).get("format")),
     )
-    return ChatRequest(request, fields, tools, left_out)
+    return ChatRequest(request, fields, tools)
 
 
-def _by_flat_name(entries: Sequence[Fields]) -> dict[str, DeclaredTool]:
-    tools: dict[str, DeclaredTool] = {}
-    for entry in entries:
-        namespace = entry["name"] if entry["type"] == "namespace" else ""
-        for each in entry["tools"] if namespace else [entry]:
-            if each["type"] not in ("function", "custom"):
-                raise no_form_for("a tool", each["type"])
-            tool = DeclaredTool(each["name"], each["type"], each, namespace)
-            is_taken = tool.full_name in tools
-            tools[f"{tool.full_name}_{len(tools)}" if is_taken else tool.full_name] = tool
-    return tools
+def _check_latest_turn(items: Sequence[Fields]) -> None:
+    """A user who has just sent a file must learn that the model cannot read it."""
+    for item in items[-1:]:
+        if item.get("role") == "user" and isinstance(item["content"], list):
+            for part in item["content"]:
+                if _part_if_any(part) is None:
+                    raise no_form_for("content", part["type"])
+
+
+def _tools(source: Editor, style: ChatStyle) -> ChatTools:
+    entries = rawjson.loads_to_rewrite(source.raw_tools) or []
+    left_out = [each["type"] for each in entries if _SERVERS_OWN.match(each["type"])]
+    own = (tool for each in entries if each["type"] not in left_out for tool in _members(each))
+    declared: dict[str, DeclaredTool] = {}
+    for tool in {(tool.namespace, tool.name): tool for tool in own}.values():
+        name = _flat_name(tool, style.longest_name)
+        declared[f"{name}_{len(declared)}" if name in declared else name] = tool
+    functions = [_function(name, tool) for name, tool in declared.items()]
+    echoed = [_ALWAYS_IN_AN_ECHO | each if each["type"] == "function" else each for each in entries]
+    return ChatTools(Raw(rawjson.dumps(functions)), declared, left_out, Raw(rawjson.dumps(echoed)))
+
+
+def _members(entry: Fields) -> list[DeclaredTool]:
+    if entry["type"] == "namespace":
+        inner = (tool for each in entry["tools"] for tool in _members(each))
+        return [replace(tool, namespace=entry["name"]) for tool in inner]
+    if entry["type"] not in ("function", "custom"):
+        raise no_form_for("a tool", entry["type"])
+    return [DeclaredTool(entry["name"], entry["type"], entry)]
+
+
+def _flat_name(tool: DeclaredTool, longest: int | None) -> str:
+    """If joining a namespace to a name makes it too long, a hash stands for the namespace."""
+    if not (tool.namespace and longest and len(tool.full_name) > longest):
+        return tool.full_name
+    digest = hashlib.sha256(tool.full_name.encode("utf-8", "replace")).hexdigest()
+    return f"n{digest[:6]}__{tool.name}"[:longest]
 
 
 def _function(name: str, tool: DeclaredTool) -> Fields:
@@ -84,41 +127,40 @@ def _format(spec: Fields | None) -> Fields | None:
     return chat.json_schema(spec) if spec["type"] == "json_schema" else spec
 
 
-def _messages(items: Sequence[Fields], names: Names) -> Iterator[Fields]:
+def _messages(items: Sequence[Fields], names: Names, style: ChatStyle) -> Iterator[Fields]:
     """Several items make one turn of the model's, in any order: Codex puts the calls first."""
     for role, group in groupby(items, _role):
         if role == "assistant":
             yield _turn(list(group), names)
         elif role == "tool":
-            yield from chat.results([(item["call_id"], _parts(item["output"])) for item in group])
+            answers = [(item["call_id"], _content(item["output"])) for item in group]
+            yield from chat.results(answers, style)
         else:
-            yield from (
-                {"role": role, "content": chat.content(_parts(i["content"]))} for i in group
-            )
+            for item in group:
+                yield {"role": role, "content": chat.content(_parts_of(item))}
 
 
 def _role(item: Fields) -> str:
     kind = item.get("type") or "message"
     if kind == "message":
         return "system" if item["role"] == "developer" else str(item["role"])
-    if kind in (*CALL_TYPES, "reasoning"):
-        return "assistant"
-    if kind.removesuffix("_output") in CALL_TYPES:
-        return "tool"
-    raise no_form_for("an item", kind)
+    if kind == "item_reference":
+        raise Untranslatable("an `item_reference`, which needs what a server has stored")
+    if kind.endswith("_output"):
+        return "tool" if kind.removesuffix("_output") in CALL_TYPES else "user"
+    return "assistant"
 
 
 def _turn(items: Sequence[Fields], names: Names) -> Fields:
-    said = [part for item in items if "role" in item for part in _parts(item["content"])]
-    thoughts = (
-        part["text"]
-        for item in items
-        if item.get("type") == "reasoning"
-        for part in item.get("content") or item.get("summary") or ()
-    )
-    calls = [_call(item, names) for item in items if item.get("type") in CALL_TYPES]
-    words = "".join(part["text"] for part in said)
-    return chat.assistant([chat.text(words)], "".join(thoughts), calls)
+    words, thoughts, calls = [], [], []
+    for item in items:
+        if item.get("type") in CALL_TYPES:
+            calls.append(_call(item, names))
+        elif item.get("type") == "reasoning":
+            thoughts += [part["text"] for part in item.get("content") or item.get("summary") or ()]
+        else:
+            words += [part["text"] for part in _parts_of(item)]
+    return chat.assistant("".join(words), "".join(thoughts), calls)
 
 
 def _call(item: Fields, names: Names) -> Fields:
@@ -127,14 +169,24 @@ def _call(item: Fields, names: Names) -> Fields:
     return chat.call(item["call_id"], _name(item, names), rawjson.text_of_value(arguments))
 
 
-def _parts(content: Json) -> list[Fields]:
-    return [chat.text(content)] if isinstance(content, str) else list(map(_part, content))
+def _parts_of(item: Fields) -> list[Fields]:
+    if (item.get("type") or "message") != "message":
+        return [chat.note_for(item["type"])]
+    content = _content(item["content"])
+    return [chat.text(content)] if isinstance(content, str) else content
 
 
-def _part(part: Fields) -> Fields:
+def _content(content: Json) -> str | list[Fields]:
+    if isinstance(content, str):
+        return content
+    return [_part_if_any(part) or chat.note_for(part["type"]) for part in content]
+
+
+def _part_if_any(part: Fields) -> Fields | None:
+    """None if chat has no form for the part."""
     match part:
         case {"text": str(words)} | {"refusal": str(words)}:
             return chat.text(words)
         case {"image_url": str(url)}:
             return chat.image(url)
-    raise no_form_for("content", part["type"])
+    return None

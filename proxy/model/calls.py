@@ -15,7 +15,8 @@ _DECLARING_KEYS = ("properties", "additionalProperties", "$ref", "allOf", "anyOf
 
 
 class DeclaredTool(Struct, frozen=True):
-    """`definition` is that of an OpenAI function, whatever the protocol."""
+    """A tool in a request. `definition` has the form of an OpenAI function, whatever the
+    protocol."""
 
     name: str
     kind: ToolKind = "function"
@@ -39,7 +40,8 @@ class AllowedTools(Struct, frozen=True):
 
 
 class ToolCall(Struct, frozen=True):
-    """`source` is the backend's own object, so that fields we do not know survive."""
+    """One call. `source` is the backend's own object for it, so that fields we do not know
+    survive."""
 
     id: str
     name: str
@@ -67,5 +69,5 @@ def takes_no_arguments(tool: DeclaredTool | None) -> bool:
 
 
 def new_id() -> str:
-    """Mistral's templates take exactly nine alphanumerics."""
+    """A new id for a call. It has nine letters and digits, as Mistral's templates demand."""
     return secrets.token_hex(5)[:9]

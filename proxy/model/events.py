@@ -34,7 +34,7 @@ def finish_of(reason: str | None) -> Finish | None:
 
 
 class Text(Struct, frozen=True, gc=False):
-    """It may stand for a run of like events."""
+    """Visible text. One event may stand for a run of frames that differ only in their text."""
 
     text: str
     raw: bytes = b""
@@ -63,7 +63,8 @@ class CallStart(Struct, frozen=True):
 
 
 class CallDelta(Struct, frozen=True, gc=False):
-    """More of a call. Where a protocol has no `CallStart`, this may begin one, or name it."""
+    """A further piece of a call. In a protocol that has no `CallStart`, this may also begin a call
+    or name it."""
 
     pieces: Sequence[str]
     index: int | None
@@ -103,7 +104,7 @@ class Tokens(Struct, frozen=True):
 
 
 class Fixed(Struct, frozen=True):
-    """The decoder read past a fault, which the encoder will not repeat."""
+    """The decoder has read past a fault in the framing, which the encoder will put right."""
 
     rule: Rule
     choice: int = 0

@@ -46,7 +46,10 @@ Part: TypeAlias = Said | CallTurn | Kept
 
 
 class HistoryFormat(ABC):
-    """A system prompt that has a field of its own is read as the first part."""
+    """Reads one protocol's history as parts, and writes parts back.
+
+    A system prompt that has a field of its own is read as the first part.
+    """
 
     key: ClassVar[str] = "messages"
     system_key: ClassVar[str] = ""
@@ -98,7 +101,10 @@ class HistoryFormat(ABC):
 
 
 def _alone(piece: Part | Result) -> Part:
-    """A result may follow no call: with `previous_response_id`, its call is on the server."""
+    """A piece as a part of its own.
+
+    A result may have no call before it: with `previous_response_id`, that call is on the server.
+    """
     return CallTurn(Said("assistant", ""), (), (piece,)) if isinstance(piece, Result) else piece
 
 

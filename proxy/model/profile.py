@@ -1,4 +1,4 @@
-"""The posture for each model, and which one applies."""
+"""The settings for one model, and finding those that apply to a model's name."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -40,7 +40,10 @@ class Profile:
     posture: Posture = field(default_factory=Posture)
 
     def settings(self) -> dict[str, Json]:
-        """As a profiles file has them, without the built-in ones and all about the backend."""
+        """The settings that differ from the built-in ones, as a profiles file has them.
+
+        The backend's address, model name and key are left out, so the result can be shared.
+        """
         built_in = Profile()._written()
         return {key: value for key, value in self._written().items() if value != built_in[key]}
 
@@ -111,7 +114,7 @@ class Profiles:
 
     @property
     def one_for_each_backend(self) -> list[Profile]:
-        """The first profile that names each."""
+        """For each backend, the first profile that names it."""
         urls = dict.fromkeys(profile.upstream for profile in self.everyone)
         return [next(p for p in self.everyone if p.upstream == url) for url in urls]
 

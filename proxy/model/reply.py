@@ -14,9 +14,10 @@ Part = Literal["reasoning", "text", "call"]
 
 
 class Reply(Struct, frozen=True):
-    """One choice. Its text is `released`, which may have gone out already, and then `held`.
+    """One choice of a response.
 
-    Of a long text or reasoning that has gone out, only the end is kept.
+    Its text is in two parts: `released` may have gone to the client already, and `held` waits for
+    the verdict. Of a long text or reasoning that has gone out, only the end is kept.
     """
 
     choice: int = 0
@@ -59,5 +60,6 @@ class Answer(Struct, frozen=True):
 
     @property
     def output_tokens(self) -> int | None:
-        """Usage is for all the choices together, so it tells nothing about one of several."""
+        """The reply's tokens. None if there are several replies, since usage counts them
+        together."""
         return self.usage.output if len(self.replies) == 1 else None

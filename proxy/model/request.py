@@ -10,7 +10,8 @@ from proxy.model.calls import ToolCall
 
 # The ways in which servers show what a model really wrote.
 PeekWay: TypeAlias = Literal["logprobs", "token ids", "messages"]
-EQUAL_CALLS = 3  # in a row, after which one more is a loop
+# After this many equal calls in a row, one more counts as a loop.
+EQUAL_CALLS = 3
 
 
 class ToolChoice(Struct, frozen=True):
@@ -74,6 +75,6 @@ class Message(Struct, frozen=True):
 
 
 def turns_in(conversation: Sequence[Message]) -> list[list[Message]]:
-    """The model's turns. In Responses, one turn is several entries."""
+    """The model's turns, each as a list of entries. In Responses, one turn is several entries."""
     runs = groupby(conversation, lambda message: message.role)
     return [list(messages) for role, messages in runs if role == "assistant"]

@@ -1,4 +1,4 @@
-"""Which requests are ours, which are inspected, and which only relayed."""
+"""The server's entry. It checks access, and picks our own routes, the router, or a plain relay."""
 
 import asyncio
 import contextlib
@@ -255,6 +255,7 @@ async def serving(
 
 
 async def release_when_quiet(server: web.Server) -> None:
+    """Give memory back to the system once a burst of traffic is over."""
     seen = released = 0
     while True:
         await asyncio.sleep(_QUIET_SECONDS)

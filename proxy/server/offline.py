@@ -31,7 +31,8 @@ __all__ = ["CONTEXT_ADVICE", "SERVERS", "Offline", "Server", "unsound_schemas", 
 
 @dataclass(frozen=True)
 class Offline:
-    """Each method gives None for a response that holds nothing to judge."""
+    """Judges saved responses to one request. Each method gives None if there is nothing to
+    judge."""
 
     protocol: Protocol
     context: TurnContext

@@ -13,7 +13,8 @@ HEAVY = 16 << 10
 # Skimming a request is some hundreds of times cheaper for each byte.
 SKIM_DISCOUNT = 64
 
-# Enough that one slow job queues no other; each more takes turns with the lock from the loop.
+# With four threads, one slow job does not queue the others. More would compete with the event loop
+# for Python's global lock.
 _threads = ThreadPoolExecutor(4, "toolmend-work")
 
 

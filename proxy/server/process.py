@@ -79,7 +79,7 @@ def serve(settings: Settings, profiles: ProfileFile, listener: socket.socket) ->
 
 
 def _work(settings: Settings, profiles: ProfileFile, listener: socket.socket) -> None:
-    # Imported here: prometheus-client picks its storage when it is first imported.
+    # This is imported late, because prometheus-client picks its storage when it is first imported.
     from proxy.server.app import serving
 
     async def main() -> None:
@@ -89,7 +89,8 @@ def _work(settings: Settings, profiles: ProfileFile, listener: socket.socket) ->
 
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
-    sys.setswitchinterval(0.001)  # a big repair on its thread must soon give the loop its turn
+    # A thread with a big repair must soon give the event loop its turn.
+    sys.setswitchinterval(0.001)
     run_loop(main())
 
 

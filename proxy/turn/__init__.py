@@ -1,1 +1,4 @@
-"""One turn: hold, judge, apply policy, re-ask, give up. It names no wire key and does no I/O."""
+"""One turn: edit the request, hold and judge the reply, ask again, and give up.
+
+It does no I/O. It works on events and edits, so no protocol's bytes are read or written here.
+"""

@@ -1,4 +1,4 @@
-"""What one turn goes by."""
+"""Everything that is known about one turn: its request, tools, profile, client and server."""
 
 import logging
 import traceback
@@ -24,7 +24,7 @@ log = logging.getLogger("toolmend")
 
 @dataclass(slots=True)
 class TurnContext:
-    """`read_conversation` parses all of `body`, so it is called only when a turn goes wrong."""
+    """`read_conversation` parses all of `body`, which is slow, so a clean turn never calls it."""
 
     request: Request
     allowed: AllowedTools
@@ -52,7 +52,11 @@ class TurnContext:
 
     @property
     def demanded_tool(self) -> str | None:
-        """The one tool that the reply must call, if its bare arguments may stand for that call."""
+        """The one tool that the reply must call, if there is exactly one.
+
+        A model that is forced to call a tool may write only its arguments, and those then count as
+        a call to it.
+        """
         choice, tools = self.request.tool_choice, self.allowed.toolset.by_name
         if choice.mode != "required" or not self.allows(RULES["bare-arguments"]):
             return None
@@ -99,7 +103,8 @@ class TurnContext:
         return clients.by_prompt(self.conversation, tools)
 
     def server_of(self, answer: Answer) -> Server:
-        """A reply's own fingerprint beats what we knew before, but not the profile."""
+        """The server that made this answer: the profile's, or else by its fingerprint or our
+        list."""
         if self.profile.server != "auto":
             return self.server
         signed = servers.by_fingerprint(answer.fingerprint)
@@ -126,6 +131,7 @@ class TurnContext:
 
 
 def unless_it_raises(work: Callable[[], T]) -> T | None:
+    """Run a rule. If it raises, that is logged and gives None, so that the request goes on."""
     try:
         return work()
     except Exception as error:

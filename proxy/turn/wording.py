@@ -32,7 +32,7 @@ def flood(calls: int) -> str:
 
 
 def refusal(rule: Rule, text: str, name: str | None = None) -> Unrepairable:
-    """`name` is that of the refused call, unless the fault is the whole reply's."""
+    """`name` is the refused call's tool. It is None if the fault is the whole reply's."""
     return Unrepairable(rule.id, _coaching(text, name))
 
 
@@ -74,7 +74,8 @@ def unread(tools: tuple[str, ...], least_calls: int) -> Doubt:
 
 
 def quoted_call(tools: Iterable[str], least_calls: int) -> Doubt:
-    """A model that is asked whether it meant an example runs it, so this does not ask."""
+    """The note does not ask whether the call was meant, because a model that is asked then runs
+    it."""
     what = (
         f"{MARK} The call to {names(dict.fromkeys(tools))} did not run. It stood in a quotation "
         "or a thought, was copied from a tool's result, or came after a result that no tool gave."
@@ -84,7 +85,7 @@ def quoted_call(tools: Iterable[str], least_calls: int) -> Doubt:
 
 
 def nothing_said(reasoning: str) -> Doubt:
-    """Most templates drop an earlier turn's reasoning, so it goes into the note."""
+    """The note quotes the reasoning, because most templates drop that of an earlier turn."""
     note = (
         f"{MARK} Your reply ended after this reasoning:\n\n{reasoning.strip()}\n\n"
         "Go on from there, in words or with a tool call."

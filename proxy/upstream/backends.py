@@ -20,7 +20,8 @@ from proxy.upstream.headers import with_credentials
 
 FAILURES = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 Payload = bytes | aiohttp.StreamReader | None
-# The addresses to which the request in hand has opened a socket: none, if it reused one.
+# The addresses to which the current request has opened a socket. It is empty if the request reused
+# a connection.
 _dialled: ContextVar[list[aiohttp.AddrInfoType]] = ContextVar("dialled")
 _MAX_SECONDS_BETWEEN_LOOKS = 5
 
@@ -56,8 +57,9 @@ class Backends:
         """`target` is a path and query. Only the profile chooses the host."""
         url, headers = _url(profile.upstream, target), with_credentials(headers, profile)
         is_upload = isinstance(body, aiohttp.StreamReader)
-        # aiohttp measures what it sends. With a length that it did not send, the backend would
-        # take the next request on the connection for the rest. An upload has its own connection.
+        # aiohttp sets the length of a body that we hold. A wrong length from the client would make
+        # the backend read the next request on the connection as part of this one. An upload keeps
+        # its length, since it has a connection of its own.
         if "Content-Length" in headers and not is_upload:
             headers = CIMultiDict(headers)
             del headers["Content-Length"]
@@ -100,7 +102,7 @@ class Backends:
     async def fetch(
         self, profile: Profile, path: str, headers: CIMultiDict[str], body: bytes | None = None
     ) -> tuple[int, bytes]:
-        """The status and the body for `ask`."""
+        """Make a request of our own, and return its status and its body."""
         async with await self.ask(profile, path, headers, body) as response:
             return response.status, await self.read(response, profile)
 
@@ -127,7 +129,8 @@ class Backends:
         return b"".join(pieces)
 
     def explain(self, error: BaseException, profile: Profile) -> ApiError:
-        """Built from the error's kind: its own text can hold the URL's query or password."""
+        """Our error for a failed connection. aiohttp's own text is not used, since it can hold the
+        URL's password."""
         backend, settings = f"The backend at {shown(profile.upstream)}", self._settings
         if isinstance(error, aiohttp.ConnectionTimeoutError):
             text = f"did not accept a connection within {settings.connect_timeout:g} s"
@@ -155,7 +158,7 @@ def is_a_stream(response: aiohttp.ClientResponse) -> bool:
 
 
 def salvage(response: aiohttp.ClientResponse) -> bytes:
-    """What arrived before a failure. aiohttp hands over nothing while the failure stands."""
+    """The bytes that arrived before a failure. aiohttp hides them until the failure is cleared."""
     failure = response.content.exception()
     if failure is None:
         return b""
@@ -168,7 +171,7 @@ def salvage(response: aiohttp.ClientResponse) -> bytes:
 def _session(
     connector: aiohttp.TCPConnector, timeout: aiohttp.ClientTimeout
 ) -> aiohttp.ClientSession:
-    """One that adds no header or cookie of its own."""
+    """A session that adds no header or cookie of its own."""
     return aiohttp.ClientSession(
         connector=connector,
         cookie_jar=aiohttp.DummyCookieJar(),
@@ -179,7 +182,8 @@ def _session(
 
 
 def _dial(address: aiohttp.AddrInfoType) -> socket.socket:
-    """aiohttp's tracing would tell a new connection too, but it slows every request."""
+    """Open a socket, and note that. aiohttp's tracing could tell us too, but it slows every
+    request."""
     _dialled.get().append(address)
     return socket.socket(*address[:3])
 
@@ -187,7 +191,8 @@ def _dial(address: aiohttp.AddrInfoType) -> socket.socket:
 def _is_silent(error: BaseException) -> bool:
     """Whether the connection closed before any byte of a response, as a stale one does."""
     if isinstance(error, aiohttp.ServerDisconnectedError):
-        return isinstance(error.message, str)  # else it is the head that had begun to come
+        # If a part of the response's head had come, `message` holds that part and is no string.
+        return isinstance(error.message, str)
     if isinstance(error, aiohttp.ClientConnectorError):
         return False
     return isinstance(error, aiohttp.ClientOSError | ConnectionError)
@@ -206,7 +211,10 @@ def _url(root: URL, target: str) -> URL:
 
 
 class SilenceWatch:
-    """After `seconds` without a byte, reading the response raises a TimeoutError."""
+    """After `seconds` without a byte, reading the response raises a TimeoutError.
+
+    aiohttp's `sock_read` does the same, but sets a new timer for every token.
+    """
 
     def __init__(self, response: aiohttp.ClientResponse, seconds: float) -> None:
         self._response, self._seconds = response, seconds

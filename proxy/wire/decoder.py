@@ -46,14 +46,15 @@ class Decoder(ABC):
         self.is_settled = False  # another toolmend has asked again for this reply, or given up
         self.is_garbled = False  # some bytes were not UTF-8
         self._failed = False
-        # Takes something out of whole frames before they are read, so that they stay alike.
+        # Removes token ids from frames before they are read. The frames then differ only in their
+        # text, and can be read as a run.
         self._sift: Callable[[bytes], bytes] | None = None
         self._template: Template | None = None
         self._like: Piece = Text("")  # the event that the template was made from
 
     @staticmethod
     def trimmed(body: bytes, our_edits: Sequence[Edit]) -> bytes:
-        """A plain body without the bulk that our edits brought, and that nobody reads."""
+        """A plain body without large parts that only our edits asked for, and that nobody reads."""
         return body
 
     def whole(self, status: int, body: bytes) -> list[Event]:
@@ -66,7 +67,8 @@ class Decoder(ABC):
         return [*self._body(document, body), End()]
 
     def feed(self, data: bytes) -> Sequence[Event]:
-        # A generating model sends one frame at a time, much like the one before.
+        # While a model generates, each read is one frame that differs from the last only in its
+        # text. That case needs no parse.
         template, sift = self._template, self._sift
         if sift is None and template and len(data) < template.size_of_two and not self.pending:
             text = template.one(data)
@@ -100,7 +102,8 @@ class Decoder(ABC):
                     yield self._again(run[0], frames[start : run[1]])
                     start = run[1]
                     continue
-                # Looking costs a pass over `frames`, so after a miss we go on one by one a while.
+                # Looking for a run costs a pass over `frames`, so after a miss the next frames are
+                # read one by one.
                 no_run_before = start + _AFTER_A_MISS
             end = self._framer.end_of(frames, start)
             frame, start = frames[start:end], end
@@ -123,7 +126,8 @@ class Decoder(ABC):
         if _ERROR_FRAME.match(frame):
             self._failed = True
             return [Failed(error_in_body(200, data or frame.removeprefix(b"error:")), frame)]
-        if not data and _BARE_ERROR.match(frame):  # a gateway has copied it into its open stream
+        # A gateway has copied an error body into its open stream, with no `data:` before it.
+        if not data and _BARE_ERROR.match(frame):
             return self._parse(
                 b"event: error\ndata: %b\n\n" % b" ".join(frame.split(b"\n")).strip()
             )
@@ -167,7 +171,7 @@ class Decoder(ABC):
 
     @abstractmethod
     def _frame(self, source: Json, data: bytes, frame: bytes) -> Iterable[Event]:
-        """The events in one frame. `source` is `data` parsed, and is this call's to change."""
+        """The events in one frame. `source` is `data` parsed, and the method may change it."""
 
     @abstractmethod
     def _key_of(self, piece: Piece, source: Json) -> str:

@@ -37,9 +37,10 @@ class CommonFields(Struct, gc=False):
 
 
 class Editor(ABC):
-    """Building one raises one of `rawjson.UNREADABLE` if the request is odd.
+    """Reads one request, and makes edited copies of it.
 
-    The defaults are those of Chat Completions, which the others mostly follow.
+    Building one raises one of `rawjson.UNREADABLE` if the request has an unexpected shape. The
+    defaults here are those of Chat Completions, which the other protocols mostly follow.
     """
 
     history: ClassVar[HistoryFormat]
@@ -63,7 +64,8 @@ class Editor(ABC):
         return self._declared(entries) if isinstance(entries, list) else []
 
     def conversation(self) -> list[Message]:
-        """Nothing, if it cannot be read. This parses the whole request."""
+        """The history as messages, or an empty list if it cannot be read. This parses the whole
+        request."""
         try:
             parts = self._parts(rawjson.members(self.body))
         except rawjson.UNREADABLE as error:
@@ -74,7 +76,8 @@ class Editor(ABC):
     def edit(self, wanted: Sequence[Edit], mends: Sequence[Edit] = ()) -> tuple[bytes, list[int]]:
         """The body with all these edits, and the places in `mends` of those that changed it."""
         if not mends and tuple(wanted) == _VLLMS_USUAL_EDIT:
-            # Worth making without a parse. Of a key that stands twice, vLLM takes the last.
+            # Every request to vLLM gets this edit, so it is appended without a parse. If the key
+            # then stands twice, vLLM takes the last.
             start = memoryview(self.body)[: self.body.rindex(b"}")]
             return b"".join((start, b',"return_token_ids":true}')), []
         fields = original = rawjson.members(self.body)
@@ -90,7 +93,8 @@ class Editor(ABC):
         return self.body if fields is original else rawjson.dumps(fields), made
 
     def _edited(self, fields: Fields, edit: Edit) -> Fields:
-        """`fields` itself if the edit changes nothing."""
+        """The request's fields after one edit. If that changes nothing, it is the very same
+        object."""
         match edit:
             case edits.OnlyTools(names):
                 return self._with_tools(

@@ -1,4 +1,5 @@
-"""From the events that may go out, and then the turn's ending, to the client's bytes."""
+"""Writing the client's response: the events that may go out at once, and then the turn's
+conclusion."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -114,7 +115,8 @@ class ProtocolEncoder(Encoder):
 
     @abstractmethod
     def _text(self, event: Text) -> bytes:
-        """Without `raw`, the text differs from that in `source`, and may be empty."""
+        """If the event has no `raw`, its text differs from that in its `source`, and may be
+        empty."""
 
     @abstractmethod
     def _thought(self, event: Thought) -> bytes: ...
@@ -164,9 +166,10 @@ def delivered_text(text: str, delivery: Delivery) -> str:
 
 
 def spread(texts: Iterable[str], delivery: Delivery) -> tuple[list[str], str]:
-    """The delivered text over a reply's text parts, and what none of them could take.
+    """Divide the delivered text among a reply's text parts. Returns their texts, and any rest.
 
-    Each part keeps its text for as long as that agrees; the first that differs takes the rest.
+    Each part keeps its text for as long as the delivered text agrees. The first part that differs
+    takes all that is left. There is a rest only if the reply had no text part.
     """
     texts = list(texts)
     rest, new = delivered_text("".join(texts), delivery), []

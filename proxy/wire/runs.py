@@ -43,7 +43,8 @@ class Template:
         """The strings of the frames from `start` to the last of this kind, and their end."""
         prefix, suffix, tail = self.prefix, self.suffix, self.suffix[-_TAIL:]
         end = self._end_of_the_last(frames, start)
-        # Splitting at suffix + prefix would do, but Python prepares a long pattern for each find.
+        # Splitting at suffix + prefix would be simpler, but Python prepares a long pattern anew for
+        # each find, which is slow.
         inside = slice(len(prefix), len(tail) - len(suffix) or None)
         insides = [frame[inside] for frame in frames[start:end].split(tail)[:-1]]
         rebuilt = b"".join((prefix, (suffix + prefix).join(insides), suffix))
@@ -56,7 +57,11 @@ class Template:
         return (strings, start + len(rebuilt)) if len(strings) == len(insides) > 0 else None
 
     def _end_of_the_last(self, frames: bytes, start: int) -> int:
-        """A few frames at the end may only begin like ours, as Ollama's calls and its last do."""
+        """Where the last frame of this kind ends.
+
+        Up to a few frames after it may begin in the same way, as Ollama's calls and its last frame
+        do.
+        """
         last, tail = len(frames), self.suffix[-_TAIL:]
         for _ in range(_MAX_LOOKALIKES):
             last = max(frames.rfind(self.prefix, start, last), start)

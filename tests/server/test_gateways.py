@@ -99,3 +99,15 @@ async def test_a_profiles_own_names_are_listed(start, backend):
     async with rig.http.get("/v1/models") as response:
         listed = (await response.json())["data"]
     assert [(each["id"], each["max_model_len"]) for each in listed] == [("m", 9), ("fast", 9)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "generations"), [("{'minutes': 7,}", 1), ('{"minutes": 1', 2)]
+)
+async def test_a_call_that_litellms_error_quotes_is_repaired_unless_it_is_cut(
+    rig, backend, arguments, generations
+):
+    words = "Failed to parse tool call arguments for tool 'set_timer' (Anthropic pass-through "
+    words += f"adapter). Error: Expecting value. Arguments: {arguments}"
+    backend.will(fails(500, {"error": {"message": words}}), GOOD)
+    assert ((await rig.ask(("messages", False))).calls, len(backend.seen)) == (SEVEN, generations)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from repair import Toolset, Unrepairable
 from tests.support import wire
 from tests.support.backend import SEVEN, TIMER, calls, fails, says, streams
 from tests.support.clients import ERRORS
@@ -186,3 +187,19 @@ async def test_under_pass_a_sound_choice_beside_a_faulty_one_is_repaired(start, 
         choices = (await response.json())["choices"]
     sent = [each["message"]["tool_calls"][0]["function"]["arguments"] for each in choices]
     assert sent == ["{}", '{"minutes":7}']
+
+
+@pytest.mark.parametrize(
+    ("finish", "made"),
+    [(reason, []) for reason in ("refusal", "failed", "cancelled", "incomplete")]
+    + [
+        (reason, [("set_timer", {"minutes": 7, "label": "tea"})])
+        for reason in ("end_turn", "function_call")
+    ],
+)
+async def test_the_proxy_reads_a_finish_reason_as_the_library_does(rig, backend, finish, made):
+    unclosed = '{"minutes": 7, "label": "tea"'
+    backend.will(calls('{"minutes": 7}' if not made else unclosed, finish=finish))
+    assert (await rig.ask()).calls == made
+    outcome = Toolset([TIMER]).repair("set_timer", unclosed, ending=finish)
+    assert isinstance(outcome, Unrepairable) == (not made)

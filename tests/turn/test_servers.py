@@ -49,6 +49,20 @@ async def test_what_vllm_really_sent(rig, backend, row):
     )
 
 
+@pytest.mark.parametrize(("peek", "is_read"), [("auto", True), ("never", False)])
+async def test_token_ids_that_the_client_asked_for_are_read_unless_peek_is_never(
+    start, backend, peek, is_read
+):
+    cut = '<tool_call>{"name": "set_timer", "arguments": {"minutes": 7'
+    as_vllm(backend, {"tokens": [1] * 10, "detokenized": cut})
+    reply = json.loads(wire.chat(GOOD, {}))
+    reply["choices"][0]["token_ids"] = [1] * 10
+    backend.will(fails(200, reply))
+    rig = await start(f"defaults: {{peek: {peek}, retries: 0}}")
+    got = await rig.ask(extra_body={"return_token_ids": True})
+    assert (got.calls, "/detokenize" in backend.asked) == ([] if is_read else SEVEN, is_read)
+
+
 @pytest.mark.parametrize(
     ("label", "is_tidied", "generations"),
     [("git add.", True, 2), ("git add.", False, 1), ("git status", True, 1)],

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 
+import openai
 import pytest
 from aiohttp import web
 
@@ -135,7 +136,8 @@ async def test_but_not_translated_if_the_profile_rules_it_out(start, backend, pr
         ("llamacpp", "messages", {"tools": [{"name": "t"}]}, False),
         ("llamacpp", "responses", {"tools": [{"type": "function", "name": "t"}]}, False),
         ("llamacpp", "responses", {"tools": CODEX[2:]}, True),
-        ("library", "responses", {"tools": CODEX[2:]}, False),
+        ("library", "responses", {"tools": CODEX[2:]}, True),
+        ("library", "responses", {"tools": [{"type": "function", "name": "t"}]}, False),
         ("library", "responses", {"tools": CODEX}, True),
     ],
 )
@@ -333,3 +335,210 @@ async def test_a_late_system_message_goes_where_vllms_own_route_puts_it(
         first, user, *late = backend.seen[-1].json["messages"]
         assert (user, [each["content"] for each in (first, *late)]) == (USER, systems)
     assert backend.asked.count(route) == probes
+
+
+async def test_a_stream_whose_first_chunks_are_held_still_opens_first(chat, backend, protocol):
+    tokens = ("```", "python", "\n", "x = 1", "\n", "```")
+    chunks = [wire.chunk({"role": "assistant", "content": token}) for token in tokens]
+    backend.will(streams(*chunks, wire.chunk({}, "stop"), "data: [DONE]\n\n"))
+    assert (await chat.ask((protocol, True))).text == "".join(tokens)
+
+
+async def test_a_stream_without_tools_that_stops_early_is_recorded(chat, backend, protocol):
+    backend.will(streams(wire.chunk({"content": "It is"})))
+    with pytest.raises(ERRORS, match=r"stopped before its end. \(request \w+"):
+        await chat.ask((protocol, True), tools=[])
+    assert 'error="upstream_broken"' in await chat.get("metrics")
+
+
+@pytest.mark.parametrize("finish", ["abort", "error"])
+async def test_a_crash_is_an_error_and_only_a_filter_a_refusal(chat, backend, mode, finish):
+    backend.will(says("It is", finish=finish))
+    with pytest.raises(ERRORS, match="aborted"):
+        await chat.ask(mode)
+    backend.will(says("It is", finish="content_filter"))
+    raw = (await chat.ask(mode)).raw
+    assert getattr(raw, "stop_reason", "") == "refusal" or "content_filter" in str(raw)
+
+
+async def test_a_translated_response_has_every_field_of_the_sdks_type(chat, backend):
+    backend.will(GOOD | {"content": "So.", "reasoning": "Hm."})
+    for stream in (False, True):
+        raw = (await chat.ask(("responses", stream))).raw
+        openai.types.responses.Response.model_validate_json(raw.to_json(), strict=True)
+        assert [item.status for item in raw.output] == ["completed"] * 3
+
+
+async def test_a_404_on_every_route_is_not_remembered(rig, backend):
+    backend.will(fails(404, b"404 page not found"))
+    with pytest.raises(ERRORS):
+        await rig.ask(("responses", False))
+    backend.will(GOOD)
+    await rig.ask(("responses", False))
+    assert routes(backend) == ["/v1/responses"]
+
+
+@pytest.mark.parametrize(
+    ("words", "is_translated"), [('{"detail":"Not Found"}', True), ("Model m not found", False)]
+)
+async def test_a_gateways_404_leads_to_chat_only_if_it_is_about_the_route(
+    rig, backend, words, is_translated
+):
+    message = f"litellm.NotFoundError: OpenAIException - {words}\n\nLiteLLM: model group 'm' failed"
+    backend.will(fails(404, {"error": {"message": message}}), GOOD)
+    async with rig.http.post("/v1/responses", json={"model": "m", "input": "Go."}) as response:
+        assert response.status == (200 if is_translated else 404)
+
+
+def late(handler):
+    async def after_a_while(request):
+        await asyncio.sleep(0.2)
+        return await handler(request)
+
+    return after_a_while
+
+
+async def test_a_route_that_is_missing_after_the_stream_has_opened(start, backend, protocol):
+    backend.will(late(only_chat(GOOD)))
+    rig = await start(heartbeat=0.03, patience=0.03)
+    assert (await rig.ask((protocol, True))).calls == SEVEN
+
+
+@pytest.mark.parametrize(("status", "requests"), [(429, 2), (503, 2), (400, 1)])
+async def test_a_late_error_is_retried_as_the_sdk_would_have(start, backend, status, requests):
+    backend.will(late(fails(status, {"error": {"message": "Not now."}})), GOOD)
+    rig = await start(heartbeat=0.03, patience=0.03)
+    async with rig.post(stream=True) as response:
+        is_answered = "set_timer" in await response.text()
+    assert (len(backend.seen), is_answered) == (requests, requests == 2)
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def after_results(*contents, **fields):
+    """A history whose last turn has a tool result for each of these contents."""
+    ids = [f"c{number}" for number in range(len(contents))]
+    uses = [{"type": "tool_use", "id": each, "name": "t", "input": {}} for each in ids]
+    results = [
+        {"type": "tool_result", "tool_use_id": each, "content": content, **fields}
+        for each, content in zip(ids, contents, strict=True)
+    ]
+    return [USER, {"role": "assistant", "content": uses}, {"role": "user", "content": results}]
+
+
+@pytest.fixture
+def sent_as_chat(start, backend):
+    async def send(owner="someone", route="messages", **fields):
+        backend.is_a(owner)
+        rig = await start("defaults: {protocol: chat}")
+        async with rig.http.post(f"/v1/{route}", json={"model": "m", **fields}) as response:
+            assert response.status == 200, await response.text()
+        return backend.seen[-1].json
+
+    return send
+
+
+PDF = {"type": "document", "source": {"type": "base64", "data": "JVBERi0x"}}
+REFERENCE = {"type": "tool_reference", "tool_name": "t"}
+
+
+@pytest.mark.parametrize(
+    ("owner", "content", "fields", "expected"),
+    [
+        ("someone", [PDF], {}, '[Content of the type "document" was here. You cannot see it.]'),
+        ("someone", [PDF | {"source": {"type": "text", "data": "Hi"}, "title": "A"}], {}, "A\nHi"),
+        ("someone", [REFERENCE], {}, "You can now call the tool t."),
+        ("vllm", [REFERENCE], {}, [{"type": "tool_reference", "name": "t"}]),
+        ("someone", "No such file", {"is_error": True}, "Error:\nNo such file"),
+        ("someone", "Error: no file", {"is_error": True}, "Error: no file"),
+        ("someone", "No such file", {"is_error": False}, "No such file"),
+    ],
+)
+async def test_a_results_content_in_chat(sent_as_chat, owner, content, fields, expected):
+    sent = await sent_as_chat(owner, messages=after_results(content, **fields))
+    assert sent["messages"][-1]["content"] == expected
+
+
+@pytest.mark.parametrize(
+    ("owner", "roles"), [("vllm", ["tool", "user"] * 2), ("someone", ["tool", "tool", "user"])]
+)
+async def test_it_is_clear_whose_each_image_is(sent_as_chat, owner, roles):
+    image = [{"type": "image", "source": {"type": "url", "url": PICTURE}}]
+    messages = (await sent_as_chat(owner, messages=after_results(image, image)))["messages"][2:]
+    assert [each["role"] for each in messages] == roles
+    assert ("the call c1" in json.dumps(messages)) == (owner != "vllm")
+
+
+async def test_sglang_gets_the_prompt_of_its_own_route(sent_as_chat):
+    sent = await sent_as_chat(
+        "sglang",
+        system=[text("x-anthropic-billing-header: 1\nRetries: 3"), text("5 files")],
+        messages=[USER, {"role": "system", "content": "Late."}],
+        thinking={"type": "enabled", "budget_tokens": 2000},
+    )
+    contents = [each["content"] for each in sent["messages"]]
+    assert contents == ["Retries: 3\n5 files", USER["content"] + "\n\n<system>Late.</system>"]
+    assert sent["chat_template_kwargs"] == {"thinking": True, "enable_thinking": True}
+
+
+async def test_the_tools_in_force_at_the_end_of_the_history_are_offered(sent_as_chat):
+    changes = [
+        {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "a"}},
+        {"type": "tool_removal", "tool": {"type": "tool_reference", "name": "b"}},
+        {"type": "tool_addition", "tool": {"type": "tool_definition", "definition": {"name": "c"}}},
+    ]
+    tools = [{"name": "a", "defer_loading": True}, {"name": "b"}]
+    sent = await sent_as_chat(messages=[USER, {"role": "system", "content": changes}], tools=tools)
+    assert [each["function"] for each in sent["tools"]] == [{"name": "a"}, {"name": "c"}]
+
+
+@pytest.mark.parametrize("setting", ["native", "chat"])
+async def test_additional_tools_are_declared_and_under_the_allowlist(start, backend, setting):
+    rig = await start(f"defaults: {{protocol: {setting}, tools: [set_timer]}}")
+    backend.will(calls('{"minutes": "7"}'))
+    tools = [{"type": "function", **TIMER["function"]}, {"type": "function", "name": "wipe"}]
+    history = [{"type": "additional_tools", "role": "developer", "tools": tools}, USER]
+    assert (await rig.ask(("responses", False), [], history=history)).calls == SEVEN
+    assert b"set_timer" in backend.seen[0].body and b"wipe" not in backend.seen[0].body
+
+
+@pytest.mark.parametrize(
+    ("arguments", "inputs"), [('{"text": "a"}', ["a"]), ('{"input": "a", "where": "b"}', [])]
+)
+async def test_a_custom_tool_takes_one_string_under_any_key(chat, backend, arguments, inputs):
+    backend.will(calls(arguments, name="patch"))
+    response = await chat.sdk.openai.responses.create(model="m", input="Go.", tools=[PATCH])
+    assert [
+        item.input for item in response.output if getattr(item, "name", "") == "patch"
+    ] == inputs
+
+
+@pytest.mark.parametrize(("length", "is_shortened"), [(59, False), (60, True)])
+async def test_a_joined_name_over_64_characters_is_shortened(chat, backend, length, is_shortened):
+    async def calls_its_tool(request):
+        return await answer(request, calls("{}", name=name_in(await request.json())))
+
+    def name_in(body):
+        return body["tools"][0]["function"]["name"]
+
+    backend.will(calls_its_tool)
+    tools = [CODEX[2] | {"name": "n" * length}]
+    (call,) = (await chat.sdk.openai.responses.create(model="m", input="Go.", tools=tools)).output
+    assert (call.namespace, call.name) == ("n" * length, "add")
+    assert (len(name_in(backend.seen[0].json)) < 64) == is_shortened
+
+
+async def test_a_response_with_no_limit_gets_a_high_one_unless_that_is_refused(chat, backend):
+    backend.will(fails(400, {"error": "max_tokens is too large"}), GOOD)
+    for _ in range(2):
+        assert (await chat.ask(("responses", False))).calls == SEVEN
+    assert [seen.json.get("max_tokens") for seen in backend.seen] == [32768, None, None]
+
+
+async def test_ollama_is_not_sent_a_previous_response_that_it_would_ignore(start, backend):
+    backend.is_a("library")
+    with pytest.raises(ERRORS, match=r"whole conversation each time\. \("):
+        await (await start()).ask(("responses", False), previous_response_id="resp_1")
+    assert backend.seen == []

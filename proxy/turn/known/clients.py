@@ -91,8 +91,8 @@ CLIENTS = (
         prompt_with_tool="submit_and_exit",
         last_resort="message",
     ),
-    # Only a profile can name these. It then says that the run surely goes on after `tool`, so a
-    # cut call costs no re-ask.
+    # Only a profile can name these. That tells us that the run goes on after `tool`, so a cut call
+    # needs no re-ask.
     Client("cline"),
     Client("ai-sdk"),
     Client("langchain"),
@@ -133,7 +133,11 @@ def by_prompt(conversation: Sequence[Message], tools: Collection[str]) -> Client
 
 
 def is_named_as_a_tool(name: str, conversation: Sequence[Message]) -> bool:
-    """An MCP tool's name is no word, so any mention counts. Another must be an item of a list."""
+    """Whether the prompt offers a tool of this name.
+
+    An MCP tool's name cannot be mistaken for a word, so any mention counts. Another name must stand
+    as an item of a list.
+    """
     if not re.fullmatch(r"[\w.\-]{1,128}", name):
         return False
     if "__" in name:

@@ -75,7 +75,7 @@ OLLAMA = Server(
     references="dropped",
     long_prompts="cut",
     limit_keys="max_tokens",
-    lost_tools=frozenset({"custom"}),
+    lost_tools=_CODEX_TOOLS,
     developer_role="dropped",
     stored_responses="ignored",
 )

@@ -1,4 +1,5 @@
-"""The last re-ask under `constrain`: only the faulty arguments, under their schema."""
+"""The last re-ask under `constrain`. It asks only for the faulty arguments, and forces their
+schema."""
 
 import json
 from typing import Literal
@@ -49,7 +50,8 @@ class Narrowing(Struct, frozen=True):
         return Verdict(new.reply, "", judged, rules=(rules.CONSTRAINED,))
 
     def _arguments(self, text: str) -> str | None:
-        """The model's new values beside the sound old ones, which it cannot change."""
+        """The refused call's arguments: its valid old values, and the new ones in `text` for the
+        rest."""
         try:
             new = msgspec.json.decode(text, type=dict[str, Raw])
         except ValueError:

@@ -1,4 +1,4 @@
-"""The last resorts: what the client gets when no re-ask has landed."""
+"""The last resorts: what the client gets for a faulty reply that no re-ask has mended."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -32,7 +32,7 @@ from proxy.turn.wording import ERROR_TOOL, coaching_of
 from repair import Unrepairable
 from repair.internal import MARK, strict_object
 
-# It must not look like a whole one, and no coaching can mend it.
+# A reply that broke off in its text must not pass for a whole one, so the client gets an error.
 _HALF_AN_ANSWER = Fail(broken("stopped before its end"))
 _MAX_IN_A_ROW = 3
 _CONTAINERS = frozenset(("object", "array"))
@@ -54,12 +54,16 @@ class FailedTurn(Struct, frozen=True):
 
 
 def last_resort(failed: FailedTurn) -> LastResort:
-    """The one that the profile or the client calls for, or `message` where that cannot be had."""
+    """The last resort that the profile or the client calls for.
+
+    It is `message` if that one needs a call and none can be sent.
+    """
     context, verdicts = failed.context, failed.standing
     wanted = _wanted(context)
     if wanted not in ("tool", "call"):
         return wanted
-    # A call would make the agent go on, and the model would answer its question itself.
+    # If the model has asked the user a question, an error call would make the agent go on without
+    # the answer.
     waits_for_the_user = failed.retried.waits_for_the_user and not context.must_call
     is_halted = all(verdict.reply.finish is Finish.HALTED for verdict in verdicts)
     if waits_for_the_user or is_halted or not _may_send_an_error_call(context):
@@ -69,7 +73,10 @@ def last_resort(failed: FailedTurn) -> LastResort:
 
 
 def may_end_the_run(failed: FailedTurn) -> bool:
-    """Text ends most agents' runs, and we cannot know what an unknown client does with `tool`."""
+    """Whether the last resort may end the agent's run.
+
+    Text with no call ends most runs, and we cannot know what an unknown client does with `tool`.
+    """
     resort = last_resort(failed)
     return resort == "message" or (resort == "tool" and _is_a_guess(failed.context))
 
@@ -88,7 +95,8 @@ def _wanted(context: TurnContext) -> LastResort:
     choice = context.request.tool_choice
     if context.profile.on_failure != "auto":
         return context.profile.on_failure
-    # A client that has named its one tool may never look at the name that comes back.
+    # A client that demands one tool by name may run whatever call comes back without checking its
+    # name, so it gets `call`.
     names_one_tool = context.must_call and len(choice.names or ()) == 1
     return (
         "call"
@@ -103,7 +111,8 @@ def _is_a_guess(context: TurnContext) -> bool:
 
 
 def _with_coaching(failed: FailedTurn, verdict: Verdict, resort: LastResort) -> Delivery:
-    """The valid calls and the coaching as text. But for `message`, a call carries it too."""
+    """Deliver the valid calls, with the coaching as text. Under `tool` and `call`, an error call
+    has it too."""
     coached = _coached(verdict, verdict.calls, failed.retried.words)
     if resort == "message" or coached.finish is Finish.HALTED:
         return coached
@@ -111,7 +120,8 @@ def _with_coaching(failed: FailedTurn, verdict: Verdict, resort: LastResort) -> 
     if calls == verdict.calls:
         return coached
     out = delivery(verdict.reply, coached.text, calls)
-    # Codex stops at a cut, whatever it holds. An unknown client may need to learn of the cut.
+    # Codex stops at the finish `length` even if the reply has calls, so known clients get
+    # `tool_calls`. An unknown client keeps `length`, since it may act on that.
     keeps_the_cut = verdict.cut and resort == "tool" and _is_a_guess(failed.context)
     finish = out.finish if keeps_the_cut else Finish.CALLS
     return replace(out, finish=finish, rules=(*coached.rules, rules.ERROR_CALL))
@@ -162,7 +172,7 @@ def _passed(verdict: Verdict) -> Delivery:
 
 
 def _bar_to(judged: Judged) -> Unrepairable | None:
-    """Policy holds in every mode, and a flood that was stopped cannot go out as it came."""
+    """Why a call may not go out even under `pass`: policy forbids it, or it stands for a flood."""
     match judged.outcome:
         case Forbidden() | Unrepairable(reason=rules.FLOOD.id):
             return judged.outcome
@@ -170,7 +180,10 @@ def _bar_to(judged: Judged) -> Unrepairable | None:
 
 
 def _may_send_an_error_call(context: TurnContext) -> bool:
-    """Not for a model that is past help."""
+    """False if calls are ruled out, or if the model's last three turns all ended in error calls.
+
+    Such a model is past help, and text then ends the agent's run.
+    """
     if context.request.tool_choice.mode == "none":
         return False
     latest = turns_in(context.conversation)[-_MAX_IN_A_ROW:]
@@ -224,7 +237,10 @@ def _wrong_value(context: TurnContext, tool: str) -> dict[str, Json]:
 
 
 def _is_error_turn(turn: list[Message]) -> bool:
-    """OpenCode gives the call another name and drops its arguments, so our mark counts too."""
+    """Whether an earlier turn was a last resort of ours.
+
+    OpenCode renames an error call and drops its arguments, so our mark in the text counts too.
+    """
     calls = [call for message in turn for call in message.calls]
     is_marked = any(MARK in message.text for message in turn)
     return any(

@@ -31,7 +31,8 @@ from repair.internal import MARK, clip, safe_name, strict_object, waits_for_the_
 _WATCHED: tuple[Edit, ...] = (Streamed(), CountTokens())
 _PLAIN: tuple[Edit, ...] = (Unstreamed(),)
 T = TypeVar("T")
-# It yields the edits for each request, and is sent the answer, or None if none came.
+# A generator that asks the model again. It yields the edits for each request, and is sent the
+# answer, or None if none came.
 Asking: TypeAlias = Generator[Sequence[Edit], Answer | None, T]
 _NOT_RUN = f"{MARK} This call did not run, because another one failed. Make it again."
 _ALL_AGAIN = "None of your calls ran. Make them all again."
@@ -39,10 +40,12 @@ _INSIST = "Answer with the tool call and nothing else."
 
 
 class Retried(Struct, frozen=True):
-    """`accepted` has good calls, or words that count. Other `words` are the last that were said.
+    """What came of the re-asks.
 
-    `standing` are the calls for a last resort, if a re-ask has replaced some of the first answer's
-    without mending them all. `error` is the backend's, if that ended the asking.
+    `accepted` is the answer that ends the turn: it has good calls, or words where words will do.
+    `words` are the last that an answer without calls said. `standing` are the calls for a last
+    resort, if a re-ask replaced some of the first answer's without mending them all. `error` is the
+    backend's, if that ended the asking.
     """
 
     reasks: tuple[Reask, ...] = ()
@@ -140,14 +143,19 @@ class Reasker:
             yield _Form("note", as_note(verdict, self._notes))
 
     def _mode_after(self, verdict: Verdict, mode: tuple[Edit, ...]) -> tuple[Edit, ...]:
-        """A stream can be stopped if it runs away, but Ollama leaves its parser's error out."""
+        """Whether to stream the next re-ask.
+
+        A stream can be stopped if it runs away. But Ollama leaves its parser's error out of a
+        stream, so after a swallowed call it is asked for a plain reply.
+        """
         return _PLAIN if self._server.parser == "swallows" and _is_swallowed(verdict) else mode
 
     def _lacks_evidence(self, verdict: Verdict) -> bool:
-        """Whether the same request could show what the model wrote, or that it wrote nothing.
+        """Whether the request is worth sending again unchanged, to see the raw text or a token
+        count.
 
-        That comes before coaching, which derails a very small model, and which presses a call out
-        of one that meant to stay silent.
+        That is tried before coaching. Coaching confuses a very small model, and presses a call out
+        of a model that meant to stay silent.
         """
         if self._context.only_to_see():
             return False
@@ -186,13 +194,18 @@ class Reasker:
             return bool(says_something) and not (doubt.tools or before or new.cut)
         if len(new.judged) < doubt.least_calls:
             return False
-        # If nothing was wrong but text that we could not read, only that call may come of it.
+        # If the only doubt was a call that we could not read, the answer must make that call, and
+        # may add none.
         called, unread = {each.tool for each in new.judged}, set(doubt.tools)
         is_within = called <= unread | {each.tool for each in before}
         return not unread or (is_within and bool(called & unread))
 
     def _may_insist(self, new: Verdict) -> bool:
-        """A model that is pressed turns an example into a call, so for a doubt we ask once."""
+        """Whether to ask once more. For a mere doubt, that is only if the answer's call was
+        refused.
+
+        A model that is pressed turns an example into a call.
+        """
         doubt = self._first.doubt
         if doubt is None or self._first.refusals:
             return True
@@ -207,7 +220,10 @@ def _own_words(verdict: Verdict, form: _Form) -> str:
 
 
 def _without_finished_calls(context: TurnContext, verdict: Verdict) -> Verdict:
-    """Asked to go on when its task is done, a model may send the last mail a second time."""
+    """Drop the calls that repeat the last turn's.
+
+    A model that is asked to go on when its task is done may send the same mail a second time.
+    """
     if not context.request.after_tool_result:
         return verdict
     last_turn = turns_in(context.conversation)[-1:]
@@ -235,7 +251,8 @@ def _can_be_judged(answer: Answer) -> bool:
 
 
 def as_tool_results(verdict: Verdict, answer: Answer) -> tuple[Edit, ...]:
-    """The model's own turn, then a result for each of its calls."""
+    """A re-ask as the agent would make it: the model's own turn, and an error result for each
+    call."""
     text, results = verdict.reply.released + verdict.prose, tuple(map(_result, verdict.judged))
     return (Replay(text, results, verdict.reply.reasoning, answer.thought_fields or {}),)
 

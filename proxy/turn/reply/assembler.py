@@ -15,7 +15,7 @@ _SPACE = re.compile(r"\s+")
 
 @dataclass(slots=True)
 class _Partial:
-    """The call's own arguments count only while there are no pieces."""
+    """A call whose pieces are still coming. `call.arguments` is used only if no piece has come."""
 
     call: ToolCall
     pieces: list[str] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Assembler:
         return len(self._partials)
 
     def state(self, index: int, call: ToolCall) -> None:
-        """Take a call whose index is sure: a new one, or one that the server says again."""
+        """Take a call with a reliable index. If that index is known, this replaces what it had."""
         if index not in self._by_index:
             self._open(index, call)
             return
@@ -77,7 +77,8 @@ class Assembler:
         return index is not None and index not in self._by_index
 
     def _continued(self, delta: CallDelta) -> _Partial | None:
-        """The call that `delta` would go on with: that at its index, of its id, or the latest."""
+        """The call that `delta` may belong to: the one at its index, with its id, or else the
+        latest."""
         partial = None if delta.index is None else self._by_index.get(delta.index)
         if partial and not _has_another_id(partial, delta):
             return partial
@@ -100,16 +101,21 @@ def _has_another_id(partial: _Partial, delta: CallDelta) -> bool:
 def _opens_another(partial: _Partial, delta: CallDelta, has_new_index: bool) -> bool:
     has_new_id = _has_another_id(partial, delta)
     if not delta.name:
-        # The name may follow, but a piece of an unfinished call is not the start of another.
+        # A delta with no name may open a call whose name follows. But arguments that come while the
+        # last call is unfinished belong to that call, whatever their id.
         return has_new_id and (partial.is_complete() or (has_new_index and not any(delta.pieces)))
     if has_new_index or has_new_id:
         return True
-    # Under the same name, the cascade tells a repeat from a second object.
+    # A delta that repeats the name is joined on. If it brings a second object, the cascade splits
+    # the two.
     return partial.call.name not in ("", delta.name) and partial.is_complete()
 
 
 def _updated(call: ToolCall, delta: CallDelta) -> ToolCall:
-    """A repeated name is ignored, a longer one replaces it, and pieces of one are joined."""
+    """Add a delta's id, name and fields to the call.
+
+    A repeated name is ignored, a longer one replaces it, and pieces of a name are joined.
+    """
     return replace(
         call,
         id=call.id or delta.id,
@@ -121,7 +127,10 @@ def _updated(call: ToolCall, delta: CallDelta) -> ToolCall:
 
 
 def _snapshot(pieces: list[str]) -> str | None:
-    """The arguments, if the pieces began again from the start and the last run is whole."""
+    """The last copy of the arguments, from a server that sends them again from the start.
+
+    None unless the pieces did begin again, and that last copy is a whole object.
+    """
     bare = [_SPACE.sub("", piece) for piece in pieces]
     start, size = 0, 0
     for index, piece in enumerate(bare):

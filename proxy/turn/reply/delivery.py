@@ -14,7 +14,8 @@ from proxy.model.verdict import Conclusion, Deliver, Delivery, Fail, RelayError,
 
 def delivery(reply: Reply, text: str, calls: Sequence[ToolCall]) -> Delivery:
     identified = _with_ids(calls)
-    # Our own calls have no source, and it is no fault of the server's that they have no id.
+    # A call that we found in text has no `source` and never had an id, which is no fault of the
+    # server's.
     lacked_an_id = any(
         a.source is not None and a is not b for a, b in zip(calls, identified, strict=True)
     )

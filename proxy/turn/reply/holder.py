@@ -1,4 +1,4 @@
-"""Taking from a reply's events what must wait for the verdict, and passing on the rest."""
+"""Holding back the parts of a reply that need a verdict, and letting the rest through at once."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -31,7 +31,8 @@ from proxy.turn.reply.assembler import Assembler
 from proxy.turn.reply.stalls import FLOOD_CALLS, MOST_CHARS, loop_at_the_end
 from repair.internal import MAX_CALLS, Rule, Scanner
 
-# Text that has gone out is kept only as context for a re-ask, and reasoning for a call at its end.
+# Only this much is kept of text that has gone out, for a re-ask to quote, and of reasoning, for a
+# call at its end.
 _REMEMBERED_CHARS = 1 << 18
 _BLOCK_CHARS = 500
 _PIECE_BYTES = 8  # what a held piece costs, beyond its text
@@ -41,7 +42,10 @@ _MAX_HELD_CALLS = 8 * MAX_CALLS
 
 
 class Tail:
-    """Pieces are joined into blocks. After each, `on_loop` is called if the text ends in a loop."""
+    """The end of a text that comes in pieces, kept in bounded memory.
+
+    Pieces are joined into blocks. After each block, `on_loop` is called if the text ends in a loop.
+    """
 
     __slots__ = ("_blocks", "_end", "_kept", "_on_loop", "_pieces", "_room", "_total")
 
@@ -54,11 +58,12 @@ class Tail:
         self._kept = self._total = 0
 
     def __len__(self) -> int:
-        """Of all that has come."""
+        """The length of all the text that has come, including what is no longer kept."""
         return self._total + _BLOCK_CHARS - self._room
 
     def add(self, text: str, keep: int = 0) -> None:
-        """`keep` says how much of the end must stay whole."""
+        """Add a piece. The last `keep` characters are held text, and are kept beyond the usual
+        bound."""
         self._pieces.append(text)
         self._room -= len(text)
         if self._room < 0:
@@ -149,7 +154,7 @@ class Holder:
 
     @property
     def held(self) -> int:
-        """How many of them wait for the verdict."""
+        """About how many characters wait for the verdict."""
         return self.size - self._overhead
 
     def admit(self, events: Iterable[Event]) -> list[Event]:
@@ -233,7 +238,7 @@ class Holder:
         return event
 
     def _note(self, event: Event) -> None:
-        """Take an event that only tells us something."""
+        """Keep what an event says about the reply. It has no bytes for the client."""
         match event:
             case Finished():
                 choice = self._choice(event.choice)
@@ -245,7 +250,9 @@ class Holder:
             case Tokens():
                 choice = self._choice(event.choice)
                 size = len(choice.raw_output) + _PIECE_BYTES * len(choice.token_ids)
-                if size < MAX_HELD_BYTES:  # past that, the text counts as incomplete
+                # Past the bound, tokens are no longer counted, so the raw text is seen to be
+                # incomplete.
+                if size < MAX_HELD_BYTES:
                     choice.raw_output += event.text
                     choice.token_ids += event.ids
                     choice.raw_tokens += event.count

@@ -79,7 +79,7 @@ def _refused(call: ToolCall, rule: Rule, text: str) -> Judged:
 
 
 def _with_free_text_as_input(arguments: str) -> str:
-    """A model may give a custom tool its text with no object around it, in quotes or not."""
+    """A custom tool's arguments as an object, where the model gave its bare text, quoted or not."""
     start = arguments.lstrip()[:1]
     if start == '"':
         return f'{{"input": {arguments}}}'

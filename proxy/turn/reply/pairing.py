@@ -15,7 +15,8 @@ from proxy.turn.context import TurnContext
 from repair import Ending, Toolset
 from repair.internal import Document, Leak, Rule, read_any, resolve, same, strict_object
 
-# What a tokenizer's `clean_up_tokenization_spaces` removes: "git add ." becomes "git add."
+# The spaces that a tokenizer's `clean_up_tokenization_spaces` removes: it turns "git add ." into
+# "git add."
 _TIDIED = re.compile(r" (?=[.?!,']|n't)|(?<=') ")
 _TRUTHS = dict.fromkeys(("true", "yes", "on", "1"), True)
 _TRUTHS |= dict.fromkeys(("false", "no", "off", "0"), False)
@@ -24,7 +25,7 @@ _NO_WORDS = re.compile(
     r"|\\+(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrtbf])|&#?\w{1,8};|(?<=[=\[ ])r(?=['\"])"
 )
 _WORD = re.compile(r"[a-z0-9]+")
-# A server writes these in its own way, or not at all.
+# A server spells these words in its own way or leaves them out, so their absence proves nothing.
 _LITERALS = {"true", "false", "null", "none"}
 _ENVELOPE_WORDS = {"call", "function", "functions", "name", "tool", "to", "commentary", "json"}
 _ENVELOPE_WORDS |= {"toolname", "toolcall", "arguments", "parameters", "params", "args", "input"}
@@ -80,9 +81,11 @@ def values_of(arguments: Document) -> dict[str, Json] | None:
 def sources_of(
     reported: Sequence[Candidate], written: Sequence[Leak], toolset: Toolset
 ) -> dict[int, int]:
-    """For the place of each reported call that has one, the place of its text in `written`.
+    """Pair each reported call with the raw text that the server made it of.
 
-    Equal calls are paired first. One text that cannot be read may hold several calls.
+    The result maps a place in `reported` to a place in `written`, and leaves out a call with no
+    match. Calls are paired by content, equal ones first. A text that we cannot read may hold
+    several calls, so it can be paired more than once.
     """
     if len(reported) == len(written) and all(
         call.says_the_same(text, toolset) for call, text in zip(reported, written, strict=True)
@@ -99,7 +102,8 @@ def sources_of(
         is_named = _is_one_tool(call, text, toolset) or (refusal and call.call.name in text.text)
         if not is_named and is_valid(number):  # Ollama may put a name on another call's arguments
             return False
-        # After an abort, what we took for the end token was the last word.
+        # After an abort, the last token is a word, which we have dropped as if it were the end
+        # token. So a cut text may lack one word.
         is_cut = refusal is not None and refusal.fault.reason == "cut-off"
         return len(given(call.text) - in_the_text(text.text)) <= is_cut
 
@@ -126,7 +130,11 @@ def _is_one_tool(call: Candidate, written: Leak, toolset: Toolset) -> bool:
 def without_repeats(
     context: TurnContext, judged: Sequence[Judged]
 ) -> tuple[tuple[Judged, ...], tuple[Rule, ...]]:
-    """Markup may repeat a structured call. Other repeats count only if one call was asked for."""
+    """Drop the calls that a reply makes twice and means once. Returns the rest, and the rules used.
+
+    A call in the text that repeats one which the server parsed is always dropped. Other equal calls
+    are dropped only if the client allows a single call.
+    """
     if len(judged) < 2:
         return tuple(judged), ()
     is_single = not context.request.parallel_calls and context.allows(rules.REPEATED_CALL)
@@ -157,7 +165,10 @@ def same_call(left: ToolCall, right: ToolCall) -> bool:
 
 
 def agree(written: Json, parsed: Json) -> bool:
-    """Tags carry no types, so a text agrees with any value that it spells."""
+    """Whether a value in the raw text is the one that the server parsed.
+
+    A value between tags has no type, so a string agrees with any value that it spells: "2" with 2.
+    """
     if isinstance(written, dict) and isinstance(parsed, dict):
         return written.keys() == parsed.keys() and all(agree(written[k], parsed[k]) for k in parsed)
     if isinstance(written, list) and isinstance(parsed, list):
@@ -170,7 +181,11 @@ def agree(written: Json, parsed: Json) -> bool:
 
 
 def has_more(written: Json, parsed: Json) -> bool:
-    """Whether the server lost a member or an item, or a text's end from a tag or a word on."""
+    """Whether the raw text's value has something that the server's lacks.
+
+    That is a member, an item, or the end of a string, if the lost end has a word or a closing tag
+    in it.
+    """
     if agree(written, parsed):
         return False
     if isinstance(written, dict) and isinstance(parsed, dict):
@@ -196,22 +211,23 @@ def has_other_words(written: str, parsed: str) -> bool:
 
 
 def words_given(parsed: str) -> set[str]:
-    """Those words of a server's call that must have come from the model's text."""
+    """The words in a server's call that it must have taken from the model's text."""
     return {word for word in _words(parsed) if not word.isdigit()} - _LITERALS - _ENVELOPE_WORDS
 
 
 def words_written(written: str) -> set[str]:
-    """With those in tags, which a parser may have taken for a value."""
+    """The words in the model's text, including those inside tags, which a parser may take for a
+    value."""
     return {*_words(written), *_WORD.findall(_folded(written))}
 
 
 def words_that_may_lack_a_space(text: str) -> list[str]:
-    """Those with punctuation after their first character, which a tokenizer may have joined on."""
+    """The words with punctuation after their first character, before which a space may be lost."""
     return [word for word in text.split() if re.search(r".[.?!,']", word)]
 
 
 def from_the_first(names: Collection[str], written: str) -> str:
-    """Before a tool's name or a parameter's, the words of an unknown format are its own."""
+    """`written` from the first of these names on. What stands before that belongs to the format."""
     starts = [at for name in names if (at := written.find(name)) >= 0]
     return written[min(starts, default=0) :]
 

@@ -23,7 +23,7 @@ def permitted(context: TurnContext, verdict: Verdict) -> Verdict:
 
 
 def within_the_allowlist(context: TurnContext, verdict: Verdict) -> Verdict:
-    """For a settled reply, whose error call is no real one."""
+    """Apply the allowlist to a reply that another toolmend has settled. Its error call may pass."""
 
     def checked(judged: Judged) -> Judged:
         is_an_error = judged.tool == ERROR_TOOL and ERROR_TOOL not in context.allowed.withheld
@@ -42,7 +42,7 @@ def _against_the_allowlist(context: TurnContext, judged: Judged) -> Forbidden | 
     allowlist, allowed = context.profile.tools, context.allowed
     if allowlist is None:
         return None
-    # A withheld `Read` is no misspelling of an allowed `read`.
+    # A call to a withheld `Read` is refused, even if the cascade took it for an allowed `read`.
     is_withheld = judged.call.full_name in allowed.withheld
     if not is_withheld and (judged.tool in allowed.tools or judged.tool in allowlist):
         return None

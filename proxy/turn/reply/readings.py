@@ -16,7 +16,8 @@ from proxy.turn.known.servers import is_parser_error
 from repair import Ending
 from repair.internal import Findings, Leak, RawCalls, bare_arguments, calls_that_end, raw_calls
 
-# Between the tokens and the reasoning that a server reports, these come and go.
+# A server may add or drop white space and special tokens when it reports reasoning, so these are
+# ignored when that is looked for in the raw text.
 _SPACE_OR_TOKEN = re.compile(r"(?:\s++|<[^<>\s]{1,40}>|\[/?[A-Z_]{1,40}\])++")
 
 
@@ -89,7 +90,8 @@ def _in_the_raw_text(
     if (text := raw_text_of(context, answer, reply)) is None:
         return None
     tools, posture, echoes = context.allowed.toolset, context.text_posture, context.echoes()
-    # The user's message is read only where it could count: a call that the server parsed runs.
+    # A call that the server parsed runs even if the user asked only to see it, so then the request
+    # need not be parsed.
     only_to_see = not reply.calls and context.only_to_see()
     return unless_it_raises(
         lambda: raw_calls(text, ending, tools, posture, echoes, lambda: only_to_see)
@@ -97,7 +99,8 @@ def _in_the_raw_text(
 
 
 def _unseen_tokens(answer: Answer, reply: Reply) -> int:
-    # Without a count, assume a dense two bytes a token.
+    # If the server does not count reasoning tokens, assume one for two bytes. That errs high, so no
+    # hidden call is suspected for nothing.
     reasoning = answer.usage.reasoning or len(reply.reasoning.encode("utf-8", "replace")) // 2
     return (answer.output_tokens or 0) - reasoning - len(reply.text.encode("utf-8", "replace"))
 
@@ -112,7 +115,8 @@ def raw_text_of(context: TurnContext, answer: Answer, reply: Reply) -> str | Non
 
 
 def after_reasoning(raw: str, reasoning: str) -> str | None:
-    """The server has said what was reasoning, whatever stood around it. None if it is not there."""
+    """The raw text after the part that the server reported as reasoning, or None if that is not in
+    it."""
     if (at := raw.find(reasoning)) >= 0:
         return raw[at + len(reasoning) :]
     wanted = _SPACE_OR_TOKEN.sub("", reasoning)
@@ -130,7 +134,7 @@ def _quoted_in_the_error(context: TurnContext, answer: Answer) -> str | None:
     if answer.error is None or not servers.is_parser_error(answer.error):
         return None
     if arguments := servers.quoted_arguments(answer.error):
-        # The error has no name, and we do not guess one.
+        # The error quotes only arguments. They are used if just one tool could have been meant.
         possible = context.request.tool_choice.names or tuple(context.allowed.tools)
         return f"<function={possible[0]}>{arguments}" if len(possible) == 1 else None
     return servers.quoted_text(answer.error)

@@ -26,22 +26,26 @@ _LEAST_REPEATS = 8
 # How many characters the repeats must cover. A reply that met its token limit is known to have
 # gone wrong, so less will do there than in one that may yet end by itself.
 LEAST_CHARS_AT_THE_LIMIT, LEAST_CHARS = 2000, 8000
-MOST_CHARS = _LONGEST_BLOCK * _LEAST_REPEATS  # that it takes to tell
+# This much of a text's end is enough to show any loop that we look for.
+MOST_CHARS = _LONGEST_BLOCK * _LEAST_REPEATS
 # Fewer equal calls than this are dice or key presses, unless the reply ran into its token limit.
 FLOOD_CALLS, _FLOOD_CALLS_AT_THE_LIMIT = 25, 8
-_AFTER_THE_LAST_VALUE = 200  # characters that may close a call
+# This many characters at the end of a call may be its closing quotes, braces and tags.
+_AFTER_THE_LAST_VALUE = 200
 _ANY_CALL = Posture(disable={"shown-call"})
 _LETTER = re.compile(r"[^\W\d_]")
 
 
 def loop_at_the_end(text: str, least_chars: int = LEAST_CHARS) -> str:
-    """At least the later half of its repeats, or "" if there is none.
+    """The repeating part at the end of `text`, or "" if it does not end in a loop.
 
-    The end of a loop also stands one block earlier, so only such places are tried.
+    The result covers at least the later half of the loop. In a loop, the text's last characters
+    also stand one block earlier, so only the places where they do are tried as a block's length.
     """
     probe = least_chars - least_chars // _LEAST_REPEATS
     while len(text) >= max(probe, least_chars):
-        # Backwards, since `rfind` can take quadratic time and `find` cannot.
+        # The text is reversed for the search, since `rfind` can take quadratic time and `find`
+        # cannot.
         end = text[: -probe - _LONGEST_BLOCK - 1 : -1]
         if (block := end.find(end[:probe], 1)) < 0:
             return ""
@@ -50,7 +54,8 @@ def loop_at_the_end(text: str, least_chars: int = LEAST_CHARS) -> str:
             while _is_periodic(text, block, 2 * span):
                 span *= 2
             return text[-span:]
-        probe = span - block  # that was a repeat within the block, if there is a block
+        # The match was a repeat inside a longer block, so look for a longer match.
+        probe = span - block
     return ""
 
 
@@ -73,7 +78,8 @@ def ran_away(context: TurnContext, readings: Readings, calls: Sequence[Candidate
 
 
 def _visible_loop(text: str, least_chars: int) -> str:
-    """Repeats with no letter are the rows of a grid or of a blank table, so far more are sound."""
+    """The loop in visible text. One with no letter may be a grid or a blank table, so it must be
+    far longer to count."""
     repeats = loop_at_the_end(text, least_chars)
     return repeats if not repeats or _LETTER.search(repeats) else loop_at_the_end(text, MOST_CHARS)
 
@@ -86,11 +92,15 @@ def _runs_away(context: TurnContext, text: str, repeats: str) -> bool:
 
 
 def _is_in_a_call(context: TurnContext, text: str, repeats: str) -> bool:
-    """Files repeat. So this holds also where the profile lets no text become a call."""
+    """Whether the repeats are inside a call's argument, where they may be a file's content.
+
+    Calls are looked for even if the profile lets no text become one.
+    """
     tools, echoes = context.allowed.toolset, context.echoes()
     raw = unless_it_raises(lambda: raw_calls(text, "length", tools, _ANY_CALL, echoes))
     written = [leak.text for leak in raw.found.leaks[-1:]] if raw else []
-    # If a call begins as the repeats go, it is the markup that repeats, and no value.
+    # A repeat inside one argument is a file's content, and is left alone. If the repeated block
+    # includes the call's opening, the model is repeating whole calls.
     return any(
         repeats.strip() in call and call[: len(repeats) // 2] not in repeats for call in written
     )
@@ -133,7 +143,10 @@ def _is_a_5xx_under_200(error: BackendError) -> bool:
 
 
 def only_counted(context: TurnContext, verdict: Verdict) -> Iterator[Rule]:
-    """Signs that a sound turn has too: a file repeats, and an agent polls."""
+    """The signs of a stall that are only counted, because a sound turn can show them too.
+
+    A file may repeat itself, and an agent may poll with the same call.
+    """
     written = (each.markup or each.call.arguments for each in verdict.judged)
     if any(
         loop_at_the_end(text[:-_AFTER_THE_LAST_VALUE], LEAST_CHARS_AT_THE_LIMIT) for text in written

@@ -23,7 +23,8 @@ Allowlist = frozenset[str] | None
 def allowed_tools(
     tools: Sequence[DeclaredTool], allowlist: Allowlist, known: Client | None
 ) -> AllowedTools:
-    """If the client is not `known`, its tools may tell it."""
+    """Compile the tools that pass the allowlist. If the client is not `known`, its tools may show
+    it."""
     client = known or clients.by_tools(tools)
     by_name = {tool.full_name: tool for tool in tools if _is_allowed(tool, allowlist)}
     functions = (_function(tool, client) for tool in by_name.values() if tool.kind != "opaque")
@@ -45,7 +46,7 @@ def _is_allowed(tool: DeclaredTool, allowlist: Allowlist) -> bool:
 
 
 def _function(tool: DeclaredTool, client: Client) -> dict[str, Json]:
-    """The definition by which this client really takes a call."""
+    """The tool's definition, changed to match what this client really accepts."""
     if tool.kind == "custom":
         description = (tool.definition or {}).get("description")
         return {"name": tool.full_name, "description": description, "parameters": _ONE_STRING}

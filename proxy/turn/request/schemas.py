@@ -100,7 +100,7 @@ def unsound_places(schema: Json) -> list[tuple[Path, str]]:
 
 
 def plainer(schema: Json) -> Node:
-    """Without what is unsound, and without what grammar builders are known to choke on."""
+    """The schema without its unsound parts, and without keywords on which grammar builders fail."""
     root: Node = schema if isinstance(schema, dict) else {}
     root = {key: value for key, value in root.items() if key != "$schema"}
     unsound = {path for path, _ in unsound_places(root)}
@@ -120,7 +120,7 @@ def plainer(schema: Json) -> Node:
 
 
 def barest(schema: Json) -> Node:
-    """Only the shape, the choices and the descriptions."""
+    """The schema with only its shape, its choices and its descriptions."""
 
     def bare(node: Node, _: Path) -> Node:
         return {key: value for key, value in node.items() if key in _BARE}

@@ -40,11 +40,17 @@ def without_prompt_ids(data: bytes) -> bytes:
 
 
 class TokenIds:
+    """Takes vLLM's token ids out of a response, at the level of bytes.
+
+    That is safe, since a quote inside a string is escaped. It leaves the frames of a stream alike,
+    and spares us parsing the ids of the whole prompt, which take more room than the prompt does.
+    """
+
     def __init__(self) -> None:
         self._lists: list[bytes] = []
 
     def sift(self, data: bytes) -> bytes:
-        """`data` as it would be had we not asked."""
+        """`data` as it would be if we had not asked for token ids. The ids are kept for `take`."""
         return _REPLYS.sub(self._keep, without_prompt_ids(data))
 
     def take(self) -> list[int]:
@@ -87,7 +93,8 @@ class ChatDecoder(Decoder):
         choices = source.get("choices") or ()
         if choices and not self._began:
             self._began = True
-            yield Other(b"", source | {"choices": [{}]})  # the encoder's own chunks copy its head
+            # The encoder is shown the first chunk's id and model, which its own chunks must repeat.
+            yield Other(b"", source | {"choices": [{}]})
         yield from _usage(source)
         if not choices:
             yield Other(frame, source)
@@ -97,7 +104,8 @@ class ChatDecoder(Decoder):
             yield from self._choice(chunk, frame if alone else b"", data, position)
 
     def _choice(self, chunk: Json, raw: bytes, data: bytes, position: int) -> Iterator[Event]:
-        """What one choice tells us, and then the one event that carries the rest of it out."""
+        """The events for one choice of a chunk. The last of them carries the chunk to the
+        client."""
         choice = chunk["choices"][0]
         number, delta = choice.get("index") or 0, choice.get("delta") or {}
         yield from self._facts(choice, delta, number)
@@ -123,7 +131,8 @@ class ChatDecoder(Decoder):
             yield Other(raw, chunk)
 
     def _facts(self, choice: Json, message: Json, number: int) -> Iterator[Event]:
-        """What a message and a delta have in common, but for their text and calls."""
+        """The events that a plain message and a delta have in common: all but their text and
+        calls."""
         finish = finish_of(choice.get("finish_reason"))
         if finish:
             yield Finished(finish, number)
@@ -166,7 +175,8 @@ def _usage(document: Json) -> list[Event]:
 
 
 def _without_end_token(tokens: list[Json], choice: Json) -> list[Json]:
-    """vLLM shows the token that stopped the model, and its `stop_reason` is then no string."""
+    """vLLM lists the end token too, unless a stop string ended the reply. `stop_reason` is then
+    that string."""
     stopped = choice.get("finish_reason") in ("stop", "tool_calls")
     has_one = stopped and not isinstance(choice.get("stop_reason", ""), str)
     return tokens[:-1] if has_one else tokens

@@ -90,7 +90,8 @@ class ChatEncoder(ProtocolEncoder):
         return raw
 
     def _identified(self, frames: bytes) -> bytes:
-        """Some SDKs ignore each chunk whose id is not that of the first."""
+        """Give frames the id of our first heartbeat, since some SDKs ignore a chunk with another
+        id."""
         if not (self.stand_in_id and self._backends_id):
             return frames
         theirs = rb'"id": ?' + re.escape(rawjson.dumps(self._backends_id))
@@ -139,7 +140,8 @@ class ChatEncoder(ProtocolEncoder):
         return b"".join([*out, sse(chunk)])
 
     def _without_our_usage(self, finish: Json) -> Json:
-        """Usage that only we asked for goes. What came beside it, such as timings, stays."""
+        """The last chunk without usage that only we asked for. Other fields of the usage chunk,
+        such as timings, join it."""
         if CountTokens() not in self.our_edits:
             return finish
         beside = {k: v for trailer in self._trailers for k, v in trailer.source.items()}
@@ -151,7 +153,8 @@ class ChatEncoder(ProtocolEncoder):
         return sse(self._own_chunk(number, self._role(number) | delta))
 
     def _role(self, number: int) -> dict[str, Json]:
-        """The SDKs need it once, and join it to itself if it comes again."""
+        """The role, for a choice's first delta only. An SDK would join a second one to the
+        first."""
         first = number not in self._has_role
         self._has_role.add(number)
         return {"role": "assistant"} if first else {}

@@ -22,7 +22,8 @@ _ERROR_TYPES = {
 
 
 class MessagesEncoder(ComposingEncoder):
-    """Blocks are renumbered, since calls go last. A text block opens with its first free text."""
+    """Calls go last, so blocks are numbered anew. A text block opens only once it has text to
+    send."""
 
     def __init__(self, model: str) -> None:
         super().__init__(model)

@@ -137,7 +137,7 @@ class ResponsesDecoder(Decoder):
             yield Output("server call" if item["type"].endswith("_call") else "content")
 
     def _last(self, source: Json, data: bytes, frame: bytes) -> Iterator[Event]:
-        """Some servers give a kind of item only here."""
+        """The events of the last frame. Some servers send certain kinds of item only here."""
         response = source["response"]
         response.setdefault("status", source["type"].removeprefix("response."))
         streamed = {p.type for p in self._places if p.type != "message" or p.streamed_parts}

@@ -35,7 +35,8 @@ class ResponsesEncoder(ComposingEncoder):
         self._items: list[Item] = []
         self._indexes: dict[int, int] = {}  # the backend's to ours, for items that are no message
         self._message: MessageItem | None = None
-        # For the run of deltas that is passing: their source, our event, and the texts so far.
+        # These are about the run of deltas that is passing: their source, our event for them, and
+        # their texts so far.
         self._source: Json = None
         self._delta: EventFields = {}
         self._as_sent = False
@@ -139,7 +140,7 @@ class ResponsesEncoder(ComposingEncoder):
         return self._pass(event)
 
     def _close_thought(self) -> bytes:
-        """A reasoning item that the backend left open, as it does when we stop it."""
+        """Close a reasoning item that the backend left open, as it does when we stop its stream."""
         if not (self._thoughts and self._items):
             return b""
         index, text = self._thought_at["output_index"], "".join(self._thoughts)
@@ -156,7 +157,8 @@ class ResponsesEncoder(ComposingEncoder):
         self._as_sent = all(source.get(key) == delta[key] for key in delta if key != "logprobs")
 
     def _pass(self, event: Text | Thought) -> bytes:
-        """The backend's own bytes, for as long as its numbers are ours."""
+        """Write a delta. The backend's own bytes are used for as long as its numbering matches
+        ours."""
         raw = event.raw
         if self._as_sent and (first := _SEQUENCE_NUMBER.search(raw)):
             self._as_sent = int(first[1]) == self._sequence and b'"output_index"' in raw

@@ -18,7 +18,8 @@ class _Part:
 
 
 class MessageItem:
-    """The client hears of it with its first content, so one that held only a call never shows."""
+    """The item is announced only with its first content, so one that held only a call never
+    shows."""
 
     def __init__(self, origin: int | None, item: Item | None = None) -> None:
         self.origin = origin  # the backend's index for it

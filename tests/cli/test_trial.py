@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from bench.processes import free_port
-from proxy.cli.trial.reply import TrialCall, TrialReply
+from proxy.cli.trial.task import TrialCall, TrialReply
 from proxy.cli.trial.tasks import TASKS
 from proxy.config.profile_parser import parse
 from tests.support import ROOT

@@ -16,9 +16,8 @@ from yarl import URL
 from proxy.cli import display, options
 from proxy.cli.options import setting
 from proxy.cli.trial.report import Report
-from proxy.cli.trial.result import TaskResult, graded
 from proxy.cli.trial.rig import BackendFailed, Subject, rigged
-from proxy.cli.trial.task import Task
+from proxy.cli.trial.task import Task, TaskResult, graded
 from proxy.cli.trial.tasks import TASKS
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profiles

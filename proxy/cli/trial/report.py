@@ -8,9 +8,8 @@ from typing import get_args
 
 from proxy.cli import display
 from proxy.cli.trial.goals import Grade
-from proxy.cli.trial.reply import TrialReply
-from proxy.cli.trial.result import TaskResult
 from proxy.cli.trial.rig import Subject
+from proxy.cli.trial.task import TaskResult, TrialReply
 from proxy.model import Json
 from proxy.model.profile import Profile
 from proxy.model.settings import shown

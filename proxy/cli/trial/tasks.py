@@ -1,12 +1,70 @@
-"""The built-in tasks. Their expected answers are model-labelled.
+"""The built-in tasks, and the tools that they offer. The expected answers are model-labelled.
 
-Those that share tools stand together, so that a server's prefix cache reads the tools once.
+The tools' descriptions are short, because a slow model reads every token. Tasks that share tools
+are next to each other, so that a server's prefix cache reads those tools once.
 """
 
+from collections.abc import Sequence
+
 from proxy.cli.trial.goals import Action, Calls, Files, Words
-from proxy.cli.trial.task import Task, TaskStep
-from proxy.cli.trial.tools import FILES, SHELL, TRACKER
+from proxy.cli.trial.task import Task, TaskStep, ToolDefinition
 from proxy.model import Json
+
+_TEXT, _WHOLE, _FLAG = ({"type": name} for name in ("string", "integer", "boolean"))
+
+
+def _object(optional: Sequence[str] = (), **properties: Json) -> Json:
+    required = [name for name in properties if name not in optional]
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _list(items: Json) -> Json:
+    return {"type": "array", "items": items}
+
+
+def _choice(*members: str) -> Json:
+    return {"type": "string", "enum": list(members)}
+
+
+def _tool(name: str, description: str, parameters: Json) -> ToolDefinition:
+    return {"name": name, "description": description, "parameters": parameters}
+
+
+FILES = (
+    _tool("read", "Read a file", _object(path=_TEXT)),
+    _tool("write", "Create a file", _object(path=_TEXT, content=_TEXT)),
+    _tool(
+        "edit",
+        "Change a file. Each of edits has oldText, which must occur once, and newText",
+        _object(path=_TEXT, edits=_list(_object(oldText=_TEXT, newText=_TEXT))),
+    ),
+)
+SHELL = (
+    _tool(
+        "bash",
+        "Run a shell command. timeout is in seconds",
+        _object(command=_TEXT, timeout=_WHOLE, optional=["timeout"]),
+    ),
+)
+TRACKER = (
+    _tool(
+        "open_issue",
+        "Open an issue",
+        _object(title=_TEXT, priority=_choice("low", "high"), labels=_list(_TEXT), points=_WHOLE),
+    ),
+    _tool("close_issue", "Close an issue", _object(number=_WHOLE, notify=_FLAG)),
+    _tool(
+        "set_todos",
+        "Replace the to-do list. Each of todos has text and status (pending or done)",
+        _object(todos=_list(_object(text=_TEXT, status=_choice("pending", "done")))),
+    ),
+    _tool(
+        "send_email",
+        "Send an email to an address",
+        _object(to={**_TEXT, "pattern": "^.+@.+$"}, body=_TEXT),
+    ),
+)
+
 
 _A_REQUEST = (
     r"\?|\b(please|provide|specify|need|tell me|give me|let me know|do(n.t| not) (have|know))\b"

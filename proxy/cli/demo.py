@@ -11,14 +11,12 @@ from pathlib import Path
 import aiohttp
 import click
 from aiohttp import web
-from yarl import URL
 
-from proxy.cli import display, options
+from proxy.cli import display, embedded, options
 from proxy.config.profile_file import ProfileFile
 from proxy.model import Json
 from proxy.model.settings import Settings
 from proxy.server import process
-from proxy.server.app import serving
 from proxy.telemetry import logs
 
 _TEXT = {"type": "string"}
@@ -87,7 +85,8 @@ SCENES = (
 )
 
 
-async def backend(request: web.BaseRequest) -> web.Response:
+async def _replay(request: web.BaseRequest) -> web.Response:
+    """The demo's backend. It answers with the scene whose title is the request's prompt."""
     if not request.path.endswith("/chat/completions"):
         return web.json_response({"error": {"message": "the demo only chats"}}, status=404)
     body = await request.json()
@@ -127,22 +126,18 @@ def demo(stay: bool, port: int, as_json: bool) -> None:
 
 
 async def _run(folder: Path, port: int, stay: bool, as_json: bool) -> None:
-    listener, replay = process.listen(Settings.host, port), process.listen(Settings.host, 0)
-    url, upstream = (f"http://{Settings.host}:{s.getsockname()[1]}" for s in (listener, replay))
+    # An empty file of our own keeps the user's profiles from being found.
     (folder / "profiles.yaml").touch()
-    profiles = ProfileFile(folder / "profiles.yaml", URL(upstream))
     async with contextlib.AsyncExitStack() as stack:
-        runner = web.ServerRunner(web.Server(backend, access_log=None))
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, replay).start()
+        upstream = await stack.enter_async_context(embedded.backend(_replay))
+        profiles = ProfileFile(folder / "profiles.yaml", upstream)
         settings = Settings(store=folder / "telemetry.db", capture=True)
-        await stack.enter_async_context(serving(settings, profiles, listener))
-        client = await stack.enter_async_context(aiohttp.ClientSession(url))
+        proxy = await stack.enter_async_context(embedded.proxy(settings, profiles, port))
+        client = await stack.enter_async_context(aiohttp.ClientSession(proxy.url))
         rows = [await _play(client, scene, "demo-small") for scene in SCENES]
         (display.print_json if as_json else _show)(rows)
         if stay:
-            page = f"{url}/_toolmend/?since=1h"
+            page = f"{proxy.url}/_toolmend/?since=1h"
             click.echo(f"The dashboard is at {page} until you press Ctrl-C.", err=as_json)
             stack.callback(asyncio.create_task(_traffic(client)).cancel)
             await process.until_stopped()

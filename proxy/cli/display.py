@@ -1,5 +1,6 @@
 """Terminal output. Text from traffic is never read as markup or as an escape sequence."""
 
+import contextlib
 import difflib
 import json
 import re
@@ -18,12 +19,19 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\ud800-\udfff]")
 
 
 def inert(value: object) -> str:
+    """`value` as text, with control characters escaped so that a terminal does not obey them."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def line(text: str, colour: str | None = None, indent: int = 0) -> None:
     for each in inert(text).split("\n"):
         click.secho(" " * indent + each, fg=colour)
+
+
+def say(text: str) -> None:
+    """Print a line from toolmend on stderr, where it stays apart from a command's result."""
+    with contextlib.suppress(OSError):  # the terminal may have closed
+        click.echo(f"toolmend: {inert(text)}", err=True)
 
 
 def print_json(value: Json) -> None:

@@ -9,7 +9,7 @@ import click
 from yarl import URL
 
 from proxy.config.environment import default_store, upstream_url
-from proxy.config.profile_file import Adapt, ProfileFile
+from proxy.config.profile_file import ProfileFile
 from proxy.config.profile_parser import ProfileError, Use
 from proxy.model.settings import DEFAULT_UPSTREAM
 
@@ -82,10 +82,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def load_profiles(
     path: Path | None,
     upstream: URL | None = None,
-    adapt: Adapt | None = None,
     use: Use = "with backends",
 ) -> ProfileFile:
     try:
-        return ProfileFile(path, upstream, adapt, use)
+        return ProfileFile(path, upstream, use)
     except ProfileError as error:
         raise BadInput(str(error)) from None

@@ -1,4 +1,3 @@
-import contextlib
 import functools
 import logging
 import logging.handlers
@@ -17,7 +16,7 @@ import click
 from rich.console import Console
 from yarl import URL
 
-from proxy.cli import display, options
+from proxy.cli import display, embedded, options
 from proxy.cli.agents import AGENTS, Agent
 from proxy.cli.agents.launch import NO_KEY, Session
 from proxy.cli.handover import hand_over
@@ -27,15 +26,13 @@ from proxy.config.profile_file import ProfileFile
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import MIB, Settings
 from proxy.server import process
-from proxy.server.app import serving
 from proxy.telemetry import logs
 from proxy.telemetry.metrics import Metrics
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery, DiscoveryError, Listing, Unlisted
+from proxy.upstream.discovery import Discovery, DiscoveryError
 from repair.internal import listed
 
 _SMALL_CONTEXT = 16_000  # an agent's prompt and tools can take more than this
-_DRAIN_SECONDS = 0.2  # once the agent has gone, nobody waits for a reply
 _OUTCOMES = {"clean": "clean", "repaired": "repaired", "reasked": "re-asked", "refused": "refused"}
 
 
@@ -102,15 +99,15 @@ def run(
     flags or the profiles.
     """
     order = Order(AGENTS[agent], model, context, arguments)
-    file = options.load_profiles(profiles, upstream, functools.partial(_pinned, order))
+    file = options.load_profiles(profiles, upstream)
+    file.adapt(functools.partial(_pinned, order))
     _require(order.agent)
     for note in [f"using {file.path.absolute()}", *file.notes] if file.path else file.notes:
-        _say(note)
+        display.say(note)
     settings = Settings(
         ca_file=ca_file,
         store=store,
         capture=capture,
-        drain_timeout=_DRAIN_SECONDS,
         relay_only=bool(kill_switch()),
     )
     try:
@@ -122,7 +119,7 @@ def run(
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     if sys.stdin.isatty():  # there the agent has printed a hint of its own, which leaves the proxy
-        _say(f"to resume: {resuming(order)}")
+        display.say(f"to resume: {resuming(order)}")
     raise SystemExit(status)
 
 
@@ -162,7 +159,7 @@ def _log_to(path: Path) -> None:
             path, maxBytes=MIB, backupCount=1, encoding="utf-8"
         )
     except OSError as error:
-        _say(f"no log is kept, since {path} cannot be written: {error.strerror}")
+        display.say(f"no log is kept, since {path} cannot be written: {error.strerror}")
         handler = logging.NullHandler()
     logs.configure("text", handler=handler)
     logging.captureWarnings(True)
@@ -175,34 +172,24 @@ async def _discover(order: Order, settings: Settings, profile: Profile) -> int |
     discovery = Discovery(backends, profile)
     try:
         with Console(stderr=True).status("Waiting for the backend"):
-            listing = await _listing(discovery, profile.model or order.model)
+            listing = await embedded.find_model(discovery, profile.model or order.model)
             context = order.context or await discovery.context_window(listing)
     finally:
         await backends.close()
     if context is None:
-        _say("the backend does not tell its context window; give it with --context TOKENS")
+        display.say("the backend does not tell its context window; give it with --context TOKENS")
     elif context < _SMALL_CONTEXT and not order.context:
-        _say(f"the backend serves only {context} tokens of context, too few for most agents")
+        display.say(f"the backend serves only {context} tokens of context, too few for most agents")
     return context
 
 
-async def _listing(discovery: Discovery, model: str) -> Listing:
-    try:
-        return await discovery.find(model)
-    except Unlisted as doubt:
-        _say(f"{doubt} Going on, since it may serve more.")
-        return Listing(model)
-
-
 async def _run(order: Order, settings: Settings, profiles: ProfileFile) -> int:
-    listener = process.listen(settings.host, 0)
-    url = f"http://{settings.host}:{listener.getsockname()[1]}"
-    async with serving(settings, profiles, listener) as proxy:
+    async with embedded.proxy(settings, profiles) as proxy:
         with tempfile.TemporaryDirectory(prefix="toolmend-") as folder:
-            scratch = Path(folder)
+            url, scratch = str(proxy.url), Path(folder)
             session = Session(url, order.model, order.context, order.arguments, os.environ, scratch)
             status = await _run_agent(order.agent, session)
-    _say(_summary(proxy.telemetry.metrics, profiles.current.defaults))
+    display.say(_summary(proxy.metrics, profiles.current.defaults))
     return status
 
 
@@ -238,8 +225,3 @@ def _summary(metrics: Metrics, profile: Profile) -> str:
     if rules := [rule for rule, _ in metrics.totals("rules", "rule").most_common()]:
         text += f" ({listed(rules, 4)})"
     return f"{text}; observed only" if profile.observe else text
-
-
-def _say(text: str) -> None:
-    with contextlib.suppress(OSError):  # the terminal may have closed
-        click.echo(f"toolmend: {display.inert(text)}", err=True)

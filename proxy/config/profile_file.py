@@ -35,18 +35,20 @@ class ProfileFile:
     """
 
     def __init__(
-        self,
-        given: Path | None,
-        upstream: URL | None,
-        adapt: Adapt | None = None,
-        use: Use = "with backends",
+        self, given: Path | None, upstream: URL | None, use: Use = "with backends"
     ) -> None:
-        self._given, self._upstream, self._adapt, self._use = given, upstream, adapt, use
+        self._given, self._upstream, self._use = given, upstream, use
+        self._adapt: Adapt = lambda profiles: profiles
         self._users_own = xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"
         self.error: str | None = None  # why the file as it is now is not in use
         self.path = given
         self._loaded = self._stamps()
         self.current, self.path, self.notes = self._load()
+
+    def adapt(self, change: Adapt) -> None:
+        """Pass the current profiles through `change`, and every later version of the file too."""
+        self._adapt = change
+        self.current = change(self.current)
 
     async def follow(self) -> None:
         seen = self._loaded
@@ -91,7 +93,7 @@ class ProfileFile:
         profiles = _read(path, self._upstream, self._use)
         if not self._given and path == _NEARBY and path.resolve() != self._users_own.resolve():
             profiles, notes = self._guarded(profiles)
-        return self._adapt(profiles) if self._adapt else profiles, path, notes
+        return self._adapt(profiles), path, notes
 
     def _guarded(self, found: Profiles) -> tuple[Profiles, list[str]]:
         """What a file that was only found may do, and a note on each thing that it may not."""

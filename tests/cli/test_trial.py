@@ -350,11 +350,19 @@ async def test_a_backend_that_fails_midway_leaves_a_partial_report(backend, tria
     assert (result.exit_code, found["complete"], len(found["tasks"])) == (1, False, 1)
 
 
-async def test_mistakes_are_named(trial):
+async def test_a_model_that_a_gateway_does_not_list_is_tried(backend, trial):
+    backend.will(KILL)
+    result = await trial("shell-next", model="other")
+    assert (result.exit_code, backend.seen[0].json["model"]) == (0, "other")
+    assert 'does not list the model "other"' in result.stderr
+
+
+async def test_mistakes_are_named(backend, trial):
+    backend.is_a("vllm")
     missing, unknown = await trial(model="other"), await trial("edits")
     down = await run("trial", "m", "--upstream", f"127.0.0.1:{free_port()}")
     assert (missing.exit_code, unknown.exit_code, down.exit_code) == (1, 2, 1)
-    assert 'does not list the model "other"' in missing.stderr
+    assert 'has no model "other"' in missing.stderr
     assert "no task matches 'edits'. They are: edit-one" in unknown.stderr
     assert "cannot be reached" in down.stderr
 

@@ -19,6 +19,7 @@ from proxy.cli.trial.report import Report
 from proxy.cli.trial.rig import BackendFailed, Subject, rigged
 from proxy.cli.trial.task import Task, TaskResult, graded
 from proxy.cli.trial.tasks import TASKS
+from proxy.config.profile_file import ProfileFile
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profiles
 from proxy.server import process
@@ -80,16 +81,16 @@ def trial(
     """
     file = options.load_profiles(profiles, upstream)
     for note in file.notes:
-        click.echo(display.inert(note), err=True)
-    subject = Subject(model, file.current.for_model(model), file.path, ca_file, max_tokens)
+        display.say(note)
+    subject = Subject(model, file.current.for_model(model), ca_file, max_tokens)
+    entry = next(iter(file.current.matches(model)), None)
     # The proxy's log would repeat the report, and break up the progress bar.
     logging.getLogger("toolmend").addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory(prefix="toolmend-") as folder:
         store = Path(folder, "telemetry.db")
-        results, failure = process.run_loop(_ask_all(subject, tasks, store))
+        results, failure = process.run_loop(_ask_all(subject, file, tasks, store))
         summary = queries.summary(store, queries.seconds("52w"))
     advice = advice_for(summary, Profiles(subject.on_trial), graded(results))
-    entry = next(iter(file.current.matches(model)), None)
     advice = [row for row in advice if row["settings"]]
     report = Report(subject, entry, len(tasks), results, advice)
     if results and as_json:
@@ -104,12 +105,12 @@ def trial(
 
 
 async def _ask_all(
-    subject: Subject, tasks: Sequence[Task], store: Path
+    subject: Subject, file: ProfileFile, tasks: Sequence[Task], store: Path
 ) -> tuple[list[TaskResult], click.ClickException | None]:
     """The results, and what cut them short."""
     results: list[TaskResult] = []
     try:
-        async with rigged(subject, store) as rig:
+        async with rigged(subject, file, store) as rig:
             with _progress() as progress:
                 bar = progress.add_task("", total=len(tasks))
                 for task in tasks:

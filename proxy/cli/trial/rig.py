@@ -2,22 +2,19 @@
 
 import contextlib
 import secrets
-import socket
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aiohttp import web
 from multidict import CIMultiDict
-from yarl import URL
 
-from proxy.cli import options
+from proxy.cli import embedded
 from proxy.cli.trial.task import Task, TaskResult, TrialReply, read_reply
+from proxy.config.profile_file import ProfileFile
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
-from proxy.server import process
-from proxy.server.app import serving
 from proxy.server.relay import OUTCOME
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery
@@ -45,18 +42,7 @@ class Recorder:
         self.generations, self.shared_a_generation = 0, False
         return answer[:2]
 
-    @contextlib.asynccontextmanager
-    async def serving(self, listener: socket.socket) -> AsyncIterator[None]:
-        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
-        runner = web.ServerRunner(server, shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            await web.SockSite(runner, listener).start()
-            yield
-        finally:
-            await runner.cleanup()
-
-    async def _handle(self, http: web.BaseRequest) -> web.Response:
+    async def handle(self, http: web.BaseRequest) -> web.Response:
         if http.headers.get("Authorization") != f"Bearer {self.key}":
             return web.Response(status=401)
         request = await http.read()
@@ -86,11 +72,10 @@ class BackendFailed(Exception):
 
 @dataclass(frozen=True)
 class Subject:
-    """What is on trial. `profile` is the user's for the model, from the file `profiles`."""
+    """What is on trial. `profile` is the one that the user's file gives for `model`."""
 
     model: str
     profile: Profile
-    profiles: Path | None
     ca_file: Path | None
     max_tokens: int
 
@@ -131,28 +116,22 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rigged(subject: Subject, store: Path) -> AsyncIterator[Rig]:
-    # No limit on how long a slow model may take.
-    settings = Settings(ca_file=subject.ca_file, store=store, idle_timeout=0, drain_timeout=0.2)
+async def rigged(subject: Subject, file: ProfileFile, store: Path) -> AsyncIterator[Rig]:
+    """Start the recorder and the proxy. From here on, `file` sends every model to the recorder."""
+    # An idle timeout of 0 means none, since a model on a CPU may take very long.
+    settings = Settings(ca_file=subject.ca_file, store=store, idle_timeout=0)
     async with contextlib.AsyncExitStack() as stack:
         backends = Backends(settings)
         stack.push_async_callback(backends.close)
-        await Discovery(backends, subject.profile).find(subject.backend_name)
+        await embedded.find_model(Discovery(backends, subject.profile), subject.backend_name)
 
         recorder = Recorder(backends, subject.profile)
-        back, front = (process.listen(settings.host, 0) for _ in range(2))
-        await stack.enter_async_context(recorder.serving(back))
-        pinned = Profiles(replace(subject.on_trial, upstream=_url(back), api_key=recorder.key))
-        file = options.load_profiles(subject.profiles, adapt=lambda _: pinned)
-        await stack.enter_async_context(
-            serving(replace(settings, api_keys=(recorder.key,)), file, front)
-        )
-        yield Rig(subject, backends, recorder, Profile(upstream=_url(front), api_key=recorder.key))
-
-
-def _url(listener: socket.socket) -> URL:
-    host, port = listener.getsockname()
-    return URL.build(scheme="http", host=host, port=port)
+        recorder_url = await stack.enter_async_context(embedded.backend(recorder.handle))
+        pinned = Profiles(replace(subject.on_trial, upstream=recorder_url, api_key=recorder.key))
+        file.adapt(lambda _: pinned)
+        guarded = replace(settings, api_keys=(recorder.key,))
+        proxy = await stack.enter_async_context(embedded.proxy(guarded, file))
+        yield Rig(subject, backends, recorder, Profile(upstream=proxy.url, api_key=recorder.key))
 
 
 def _reply(status: int, body: bytes) -> TrialReply:

@@ -1,7 +1,7 @@
 """Options and errors that several commands share."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from yarl import URL
 
 from proxy.config.environment import default_store, upstream_url
 from proxy.config.profile_file import ProfileFile
-from proxy.config.profile_parser import ProfileError, Use
+from proxy.config.profile_parser import Overrides, ProfileError, Use, parse_overrides
 from proxy.model.settings import DEFAULT_UPSTREAM
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -49,6 +49,13 @@ def _certificates(_: click.Context, __: click.Parameter, path: Path | None) -> P
     return path
 
 
+def _overrides(_: click.Context, __: click.Parameter, assignments: Sequence[str]) -> Overrides:
+    try:
+        return parse_overrides(assignments)
+    except ProfileError as error:
+        raise BadInput(str(error)) from None
+
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 upstream = setting(
     "--upstream",
@@ -62,6 +69,14 @@ profiles = setting(
     type=FILE,
     show_default="./profiles.yaml, then $XDG_CONFIG_HOME/toolmend/profiles.yaml",
     help="Settings for each model.",
+)
+overrides = setting(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_overrides,
+    help="A profile key for every model, as in retries=1. It wins over the file. Repeatable.",
 )
 ca_file = setting(
     "--ca-file", type=FILE, callback=_certificates, help="A private CA to trust for HTTPS backends."
@@ -82,9 +97,10 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def load_profiles(
     path: Path | None,
     upstream: URL | None = None,
+    overrides: Overrides | None = None,
     use: Use = "with backends",
 ) -> ProfileFile:
     try:
-        return ProfileFile(path, upstream, use)
+        return ProfileFile(path, upstream, use, overrides)
     except ProfileError as error:
         raise BadInput(str(error)) from None

@@ -23,6 +23,7 @@ from proxy.cli.handover import hand_over
 from proxy.cli.options import setting
 from proxy.config.environment import default_store, kill_switch
 from proxy.config.profile_file import ProfileFile
+from proxy.config.profile_parser import Overrides
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import MIB, Settings
 from proxy.server import process
@@ -68,6 +69,7 @@ class Order:
 )
 @options.upstream
 @options.profiles
+@options.overrides
 @options.ca_file
 @options.store
 @options.capture
@@ -85,6 +87,7 @@ def run(
     context: int | None,
     upstream: URL | None,
     profiles: Path | None,
+    overrides: Overrides,
     ca_file: Path | None,
     store: Path,
     capture: bool,
@@ -99,7 +102,7 @@ def run(
     flags or the profiles.
     """
     order = Order(AGENTS[agent], model, context, arguments)
-    file = options.load_profiles(profiles, upstream)
+    file = options.load_profiles(profiles, upstream, overrides)
     file.adapt(functools.partial(_pinned, order))
     _require(order.agent)
     for note in [f"using {file.path.absolute()}", *file.notes] if file.path else file.notes:

@@ -8,6 +8,7 @@ import click
 from proxy.cli import options
 from proxy.cli.options import setting
 from proxy.config.environment import kill_switch
+from proxy.config.profile_parser import Overrides
 from proxy.model.settings import MIB, Settings, shown
 from proxy.server import process
 from proxy.telemetry import logs
@@ -31,6 +32,7 @@ def _named_keys(
 @setting("--host", default=Settings.host, help="The address to listen on.")
 @setting("--port", type=click.IntRange(0, 65535), default=Settings.port, help="0 picks a free one.")
 @options.profiles
+@options.overrides
 @setting("--workers", type=click.IntRange(1, 256), default=1, help="Processes to run.")
 @setting("--api-key", "api_keys", multiple=True, help="A key that clients must send. Repeatable.")
 @setting(
@@ -75,7 +77,9 @@ def _named_keys(
 @options.capture
 @setting("--access-log", is_flag=True, help="Log one line for each request.")
 @setting("--log-format", type=click.Choice(["text", "json"]), default="text")
-def serve(no_store: bool, log_format: str, max_body: float, **flags: Any) -> None:
+def serve(
+    no_store: bool, log_format: str, max_body: float, overrides: Overrides, **flags: Any
+) -> None:
     """Run the proxy. Point your client's base_url at http://HOST:PORT/v1.
 
     Exits with 1 if it cannot listen, and with 2 for a mistake in the flags or the profiles.
@@ -91,7 +95,7 @@ def serve(no_store: bool, log_format: str, max_body: float, **flags: Any) -> Non
             raise options.BadInput("--admin-key must differ from the clients' keys")
     flags["store"] = None if no_store else flags["store"]
     settings = Settings(max_body=int(max_body * MIB), relay_only=bool(kill_switch()), **flags)
-    profiles = options.load_profiles(settings.profiles, settings.upstream)
+    profiles = options.load_profiles(settings.profiles, settings.upstream, overrides)
     logs.configure(log_format)
     try:
         listener = process.listen(settings.host, settings.port)

@@ -14,7 +14,14 @@ from pathlib import Path
 from yarl import URL
 
 from proxy.config.environment import xdg_folder
-from proxy.config.profile_parser import ProfileError, Use, is_of_another_program, parse
+from proxy.config.profile_parser import (
+    Overrides,
+    ProfileError,
+    Use,
+    is_of_another_program,
+    overridden,
+    parse,
+)
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import is_loopback, shown
 
@@ -27,17 +34,22 @@ _Stamp = tuple[int, int, int]
 
 
 class ProfileFile:
-    """`current` is always a whole, valid set of profiles.
+    """The profiles in use. `current` is always a whole, valid set, even while the file is broken.
 
-    `upstream` overrides their default, and each version of the file goes through `adapt`. If no
-    path is `given`, the working directory is tried, and then the user's own folder. `notes` tell
-    the user what was passed over or overruled.
+    If no path is `given`, the working directory is tried, and then the user's own folder.
+    `upstream` replaces the file's default backend, and `overrides` are the values of --set, which
+    win over every version of the file. `notes` tell the user what was passed over or overruled.
     """
 
     def __init__(
-        self, given: Path | None, upstream: URL | None, use: Use = "with backends"
+        self,
+        given: Path | None,
+        upstream: URL | None,
+        use: Use = "with backends",
+        overrides: Overrides | None = None,
     ) -> None:
-        self._given, self._upstream, self._use = given, upstream, use
+        self._given, self._use, self._overrides = given, use, overrides or {}
+        self._upstream: URL | None = self._overrides.get("upstream", upstream)
         self._adapt: Adapt = lambda profiles: profiles
         self._users_own = xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"
         self.error: str | None = None  # why the file as it is now is not in use
@@ -93,7 +105,7 @@ class ProfileFile:
         profiles = _read(path, self._upstream, self._use)
         if not self._given and path == _NEARBY and path.resolve() != self._users_own.resolve():
             profiles, notes = self._guarded(profiles)
-        return self._adapt(profiles), path, notes
+        return self._adapt(overridden(profiles, self._overrides)), path, notes
 
     def _guarded(self, found: Profiles) -> tuple[Profiles, list[str]]:
         """What a file that was only found may do, and a note on each thing that it may not."""

@@ -3,8 +3,8 @@ a model named 3.10 or a tool named `on` stays what was typed."""
 
 import os
 import re
-from collections.abc import Callable, Collection
-from dataclasses import fields
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import fields, replace
 from typing import Any, Literal, get_args
 
 import yaml
@@ -21,8 +21,11 @@ from repair.internal import RULES, FieldRepair, UnknownKeys
 
 FORMAT_VERSION = 1
 Use = Literal["with backends", "offline"]
+Overrides = Mapping[str, Any]  # the values of --set, by profile key
 _Readers = dict[str, Callable[[yaml.Node], object]]
 _MERGED_KEYS = ("aliases", "tool_repairs")
+_BACKEND_KEYS = ("upstream", "api_key_env")
+_TOO_DEEP = "an anchor refers to itself, or the nesting is too deep"
 _MAX_RETRIES = 10
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
@@ -59,8 +62,56 @@ def parse(
         line = data.count(b"\n", 0, escape.start() if escape else 0) + 1
         message = "a \\U escape is beyond Unicode; use single quotes to keep a backslash"
     except RecursionError:
-        line, message = 1, "an anchor refers to itself, or the nesting is too deep"
+        line, message = 1, _TOO_DEEP
     raise ProfileError(f"{filename}:{line}: {message}")
+
+
+def parse_overrides(assignments: Iterable[str]) -> Overrides:
+    """Read the KEY=VALUE texts of --set. Each is checked as the line `KEY: VALUE` in a file is."""
+    pairs = []
+    for assignment in assignments:
+        key, _, value = assignment.partition("=")
+        try:
+            node = yaml.compose(value, yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            advice = 'Check its quotes and brackets, and put quotes around a name such as "*coder".'
+            raise ProfileError(
+                f"--set: this is not valid YAML: {error.problem}. {advice}"
+            ) from None
+        except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
+            raise ProfileError("--set: a value cannot be read as YAML") from None
+        if node is None:  # The text is not repeated, since it may be an API key.
+            raise ProfileError("--set: expected KEY=VALUE, such as retries=1")
+        pairs.append((yaml.ScalarNode("tag:yaml.org,2002:str", key, node.start_mark), node))
+    try:
+        return _settings(yaml.MappingNode("tag:yaml.org,2002:map", pairs), _KEYS)
+    except _Mistake as mistake:
+        raise ProfileError(f"--set: {mistake.message}") from None
+    except RecursionError:
+        raise ProfileError(f"--set: {_TOO_DEEP}") from None
+
+
+def overridden(profiles: Profiles, overrides: Overrides) -> Profiles:
+    """Lay `overrides` over every profile, as a file's entry is laid over its `defaults`.
+
+    Two keys are about the default backend alone. `upstream` is left to `parse`, which takes it as
+    it takes --upstream. `api_key_env` applies only to the profiles that use the default backend,
+    because one backend's key must not go to another.
+    """
+    plain = {key: value for key, value in overrides.items() if key not in _BACKEND_KEYS}
+    of_posture = {key: plain.pop(key) for key in _POSTURE_KEYS if key in plain}
+
+    def changed(profile: Profile) -> Profile:
+        if "api_key_env" in overrides and profile.upstream == profiles.defaults.upstream:
+            profile = replace(profile, api_key=overrides["api_key_env"])
+        current = {key: getattr(profile.posture, key) for key in _POSTURE_KEYS}
+        return replace(profile, posture=Posture(**_overlaid(current, of_posture)), **plain)
+
+    return Profiles(
+        changed(profiles.defaults),
+        {pattern: changed(profile) for pattern, profile in profiles.by_pattern.items()},
+        profiles.ceiling and overridden(profiles.ceiling, overrides),
+    )
 
 
 def is_of_another_program(data: bytes) -> bool:
@@ -126,7 +177,8 @@ def _entries(sections: list[yaml.Node], readers: _Readers) -> dict[str, dict[str
 
 
 def _overlaid(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    return base | own | {key: base.get(key, {}) | own.get(key, {}) for key in _MERGED_KEYS}
+    """`own` replaces the values in `base`, except that it adds to `aliases` and `tool_repairs`."""
+    return base | own | {key: {**base.get(key, {}), **own.get(key, {})} for key in _MERGED_KEYS}
 
 
 def _moved(settings: dict[str, Any], upstream: URL | None) -> dict[str, Any]:

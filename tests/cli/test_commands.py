@@ -7,6 +7,7 @@ import pytest
 
 from bench.processes import free_port
 from proxy.config.profile_parser import parse
+from proxy.server import process
 from proxy.telemetry import logs
 from tests.support import wire
 from tests.support.backend import TIMER, calls, fails, says
@@ -23,6 +24,23 @@ def _tools():
 @pytest.mark.parametrize("command", ["serve", "run", "demo", "check", "stats", "doctor", "trial"])
 async def test_help_gives_the_exit_codes(command):
     assert "Exits with" in " ".join((await run(command, "--help")).output.split())
+
+
+@pytest.mark.parametrize("command", [["serve"], ["run", "pi"], ["trial", "m"]])
+async def test_a_mistake_in_set_is_bad_input(backend, command):
+    result = await run(*command, "--upstream", backend.url, "--set", "retrys=1")
+    assert result.exit_code == 2
+    assert "--set: unknown key 'retrys'; did you mean 'retries'?" in result.stderr
+
+
+async def test_serve_applies_set(backend, monkeypatch):
+    served = []
+    monkeypatch.setattr(logs, "configure", lambda *_: None)  # it would outlast the test
+    monkeypatch.setattr(process, "serve", lambda *given: served.extend(given))
+    await run("serve", "--upstream", backend.url, "--port", 0, env={"TOOLMEND_SET": "retries=7"})
+    _, profiles, listener = served
+    listener.close()
+    assert profiles.current.for_model("m").retries == 7
 
 
 async def test_check_shows_the_outcome_each_rule_and_a_diff():

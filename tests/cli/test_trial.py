@@ -303,6 +303,12 @@ async def test_it_gives_the_dashboards_advice_too(backend, report):
     assert recommended(await report("shell-*")) == {"aliases": {"incantation": "command"}}
 
 
+async def test_set_gives_a_profile_key_without_a_file(backend, trial):
+    backend.will(calls("{}", name="bash"))
+    await trial("shell-next", flags=["--set", "retries=1"])
+    assert len(backend.seen) == 2
+
+
 async def test_a_model_without_tools_is_lost_without_repair(backend, report):
     backend.will(fails(400, {"error": {"message": "m does not support tools"}}), LEAKED_KILL)
     [task] = (await report("shell-next"))["tasks"]

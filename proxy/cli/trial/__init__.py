@@ -20,6 +20,7 @@ from proxy.cli.trial.rig import BackendFailed, Subject, rigged
 from proxy.cli.trial.task import Task, TaskResult, graded
 from proxy.cli.trial.tasks import TASKS
 from proxy.config.profile_file import ProfileFile
+from proxy.config.profile_parser import Overrides
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profiles
 from proxy.server import process
@@ -60,6 +61,7 @@ def _chosen(_: click.Context, __: click.Parameter, patterns: Sequence[str]) -> S
 )
 @options.upstream
 @options.profiles
+@options.overrides
 @options.ca_file
 @options.as_json
 def trial(
@@ -68,6 +70,7 @@ def trial(
     max_tokens: int,
     upstream: URL | None,
     profiles: Path | None,
+    overrides: Overrides,
     ca_file: Path | None,
     as_json: bool,
 ) -> None:
@@ -79,7 +82,7 @@ def trial(
     Exits with 1 if the backend or the model is missing or fails, 2 for a mistake in the flags or
     the profiles, and 130 on Ctrl-C. The tasks that were finished are still reported.
     """
-    file = options.load_profiles(profiles, upstream)
+    file = options.load_profiles(profiles, upstream, overrides)
     for note in file.notes:
         display.say(note)
     subject = Subject(model, file.current.for_model(model), ca_file, max_tokens)

@@ -5,18 +5,19 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
-from proxy.cli import watchdog
+from proxy.cli.watchdog import Watchdog
 
 
-async def hand_over(command: Sequence[str], environment: Mapping[str, str], scratch: Path) -> int:
-    """The agent's status, as a shell gives it. `scratch` goes even if we are killed."""
+async def hand_over(
+    command: Sequence[str], environment: Mapping[str, str], watchdog: Watchdog
+) -> int:
+    """Run the agent, and return its status: 128+N if signal N ended it, as in a shell."""
     signals = _catch_signals()
-    # Only the foreground process group may use a terminal, so there the agent shares ours.
-    # Elsewhere it gets its own: a signal to ours then reaches it once, through us.
+    # Only the foreground process group may use a terminal, so on one the agent shares our group.
+    # Without a terminal it gets a group of its own. A signal to our group then reaches it only
+    # once, when we pass it on.
     has_terminal = _foreground_group() is not None
     agent = subprocess.Popen(
         command,
@@ -26,17 +27,19 @@ async def hand_over(command: Sequence[str], environment: Mapping[str, str], scra
     )
     target = agent.pid if has_terminal else -agent.pid
     relay = asyncio.create_task(_pass_on(signals, target))
-    with _watched(scratch, target):
-        status = await asyncio.to_thread(agent.wait)
+    watchdog.report(agent=target)
+    status = await asyncio.to_thread(agent.wait)
+    watchdog.report(agent=None)  # its id may now be given to another process
     relay.cancel()
     return status if status >= 0 else 128 - status
 
 
 def _catch_signals() -> asyncio.Queue[signal.Signals]:
-    """For as long as the loop runs, so that one Ctrl-C too many does not cut our own end short."""
+    """Queue the signals that would end us. The handlers stay after the agent has ended, so that
+    one Ctrl-C too many does not interrupt the clean-up."""
     caught = asyncio.Queue[signal.Signals]()
     numbers = [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup has it ignored
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it must stay ignored
         numbers.append(signal.SIGHUP)
     for number in numbers:
         asyncio.get_running_loop().add_signal_handler(number, caught.put_nowait, number)
@@ -52,6 +55,7 @@ async def _pass_on(signals: asyncio.Queue[signal.Signals], target: int) -> None:
 
 
 def _foreground_group() -> int | None:
+    """The process group that has our terminal, or None if we have no terminal."""
     try:
         with open("/dev/tty", "rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno())
@@ -60,18 +64,6 @@ def _foreground_group() -> int | None:
 
 
 def _is_from_the_keyboard(number: signal.Signals) -> bool:
-    """Then the agent has it already, and would take a second Ctrl-C for an order to quit."""
+    """The terminal sends such a signal to the agent too. If we passed it on as well, the agent
+    would see two presses of Ctrl-C, and quit."""
     return number in (signal.SIGINT, signal.SIGQUIT) and _foreground_group() == os.getpgrp()
-
-
-@contextlib.contextmanager
-def _watched(scratch: Path, target: int) -> Iterator[None]:
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", watchdog.__file__, scratch, str(target)],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    ) as process:
-        yield
-        process.kill()

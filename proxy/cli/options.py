@@ -27,8 +27,8 @@ def setting(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
-def model_name(_: click.Context, __: click.Parameter, name: str) -> str:
-    if not (name.strip() and name.isprintable()):
+def model_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not (name.strip() and name.isprintable()):
         raise click.BadParameter("expected a model's name")
     return name
 

@@ -1,4 +1,6 @@
-import functools
+"""`toolmend run`: a coding agent behind a proxy of its own, with a window that it can work in."""
+
+import contextlib
 import logging
 import logging.handlers
 import os
@@ -7,7 +9,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -16,16 +18,17 @@ import click
 from rich.console import Console
 from yarl import URL
 
-from proxy.cli import display, embedded, options
+from proxy.cli import display, embedded, options, window
 from proxy.cli.agents import AGENTS, Agent
 from proxy.cli.agents.launch import NO_KEY, Session
 from proxy.cli.handover import hand_over
 from proxy.cli.options import setting
+from proxy.cli.watchdog import Watchdog
 from proxy.config.environment import default_store, kill_switch
 from proxy.config.profile_file import ProfileFile
 from proxy.config.profile_parser import Overrides
 from proxy.model.profile import Profile, Profiles
-from proxy.model.settings import MIB, Settings
+from proxy.model.settings import MIB, Settings, shown
 from proxy.server import process
 from proxy.telemetry import logs
 from proxy.telemetry.metrics import Metrics
@@ -33,7 +36,6 @@ from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery, DiscoveryError
 from repair.internal import listed
 
-_SMALL_CONTEXT = 16_000  # an agent's prompt and tools can take more than this
 _OUTCOMES = {"clean": "clean", "repaired": "repaired", "reasked": "re-asked", "refused": "refused"}
 
 
@@ -56,16 +58,15 @@ class Order:
 @click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
 @setting(
     "--model",
-    required=True,
     callback=options.model_name,
-    help="The model for all the agent's requests.",
+    help="The model for all the agent's requests. Without it, the backend's models are listed.",
 )
 @setting(
     "--context",
     type=click.IntRange(min=1024),
     metavar="TOKENS",
-    show_default="what the backend reports",
-    help="The context window to tell the agent of.",
+    show_default=f"the backend's, or {window.USUAL_TOKENS} if Ollama's is too small",
+    help="The agent's context window. Ollama is asked for it.",
 )
 @options.upstream
 @options.profiles
@@ -83,7 +84,7 @@ class Order:
 def run(
     agent: str,
     arguments: tuple[str, ...],
-    model: str,
+    model: str | None,
     context: int | None,
     upstream: URL | None,
     profiles: Path | None,
@@ -97,52 +98,71 @@ def run(
 
     AGENT is opencode, claude, codex, qwen or pi. It gets ARGS, and keeps its own settings.
 
+    If Ollama's context window is too small for the agent, a model with a larger one is derived,
+    and removed at the end.
+
     Exits with the agent's status, or 128+N if signal N ended it. Before that: with 127 if the
-    agent cannot be started, 1 if the backend or the model is missing, and 2 for a mistake in the
-    flags or the profiles.
+    agent cannot be started, 1 if the backend or the model is missing or the window is too small,
+    and 2 for a mistake in the flags or the profiles, or without --model.
     """
-    order = Order(AGENTS[agent], model, context, arguments)
     file = options.load_profiles(profiles, upstream, overrides)
-    file.adapt(functools.partial(_pinned, order))
-    _require(order.agent)
     for note in [f"using {file.path.absolute()}", *file.notes] if file.path else file.notes:
         display.say(note)
     settings = Settings(
-        ca_file=ca_file,
-        store=store,
-        capture=capture,
-        relay_only=bool(kill_switch()),
+        ca_file=ca_file, store=store, capture=capture, relay_only=bool(kill_switch())
     )
+    if model is None:
+        models = process.run_loop(_models_to_choose_from(settings, file.current))
+        raise options.BadInput(display.inert(f"Choose a model with --model. {models}"))
+    order = Order(AGENTS[agent], model, context, arguments)
+    _require(order.agent)
     try:
-        context = process.run_loop(_discover(order, settings, file.current.defaults))
-        _log_to(log)
-        status = process.run_loop(_run(replace(order, context=context), settings, file))
+        status = process.run_loop(_run(order, settings, file, log))
     except (DiscoveryError, process.StartError) as error:
         raise click.ClickException(display.inert(error)) from None
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
-    if sys.stdin.isatty():  # there the agent has printed a hint of its own, which leaves the proxy
+    # On a terminal the agent has printed its own command for resuming, which bypasses the proxy.
+    if sys.stdin.isatty():
         display.say(f"to resume: {resuming(order)}")
     raise SystemExit(status)
 
 
 def resuming(order: Order) -> str:
+    """The command line that continues the agent's session, with the same flags for toolmend."""
     own = sys.argv[1 : len(sys.argv) - len(order.arguments)]
     words = takewhile(lambda word: word != "--", own)
     return shlex.join(["toolmend", *words, "--", *order.agent.resume])
 
 
-def _pinned(order: Order, profiles: Profiles) -> Profiles:
-    """One profile for every request, since sub-agents ask for models that the backend lacks."""
+async def _models_to_choose_from(settings: Settings, profiles: Profiles) -> str:
+    """For each backend, its models or why they are not known. Then the profiles' own names."""
+    groups = []
+    for profile in profiles.one_for_each_backend:
+        try:
+            async with _discovery(settings, profile) as discovery:
+                names = [listing.id for listing in await discovery.listings(patience=0)]
+        except DiscoveryError as error:
+            groups.append(str(error))
+            continue
+        names = [name for name in names if not window.is_derived(name)]
+        heading = f"The backend at {shown(profile.upstream)} serves{':' if names else ' none.'}"
+        groups.append("\n  ".join([heading, *names]))
+    if profiles.aliases:
+        groups.append("\n  ".join(["The profiles add:", *profiles.aliases]))
+    return "\n".join(groups)
+
+
+def _pinned(order: Order, profiles: Profiles) -> Profile:
+    """The one profile for every request, since sub-agents ask for models that the backend lacks."""
     profile = profiles.for_model(order.model)
-    pinned = replace(
+    return replace(
         profile,
         model=profile.model or order.model,
         client=order.agent.name if profile.client == "auto" else profile.client,
-        # A profile's key replaces the agent's, which may be the user's key for its vendor.
+        # A profile's key replaces the agent's, which may be the user's real key for its vendor.
         api_key=profile.api_key or NO_KEY,
     )
-    return Profiles(pinned)
 
 
 def _require(agent: Agent) -> None:
@@ -154,7 +174,7 @@ def _require(agent: Agent) -> None:
 
 
 def _log_to(path: Path) -> None:
-    """The terminal is the agent's."""
+    """Send the proxy's log to a file, because the agent is drawing on the terminal."""
     handler: logging.Handler
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -169,46 +189,100 @@ def _log_to(path: Path) -> None:
     logging.raiseExceptions = False
 
 
-async def _discover(order: Order, settings: Settings, profile: Profile) -> int | None:
-    """The context window, once the model is known to be there."""
-    backends = Backends(settings)
-    discovery = Discovery(backends, profile)
-    try:
-        with Console(stderr=True).status("Waiting for the backend"):
-            listing = await embedded.find_model(discovery, profile.model or order.model)
-            context = order.context or await discovery.context_window(listing)
-    finally:
-        await backends.close()
-    if context is None:
-        display.say("the backend does not tell its context window; give it with --context TOKENS")
-    elif context < _SMALL_CONTEXT and not order.context:
-        display.say(f"the backend serves only {context} tokens of context, too few for most agents")
-    return context
+async def _run(order: Order, settings: Settings, file: ProfileFile, log: Path) -> int:
+    first = _pinned(order, file.current)
+    with Watchdog() as watchdog:
+        context, derived = await _prepare_window(order, settings, first, watchdog)
 
+        def for_this_run(profiles: Profiles) -> Profiles:
+            # An edit of the file may name another backend or model, which has no derived model.
+            now = _pinned(order, profiles)
+            is_unmoved = (now.upstream, now.model) == (first.upstream, first.model)
+            return Profiles(replace(now, model=derived) if derived and is_unmoved else now)
 
-async def _run(order: Order, settings: Settings, profiles: ProfileFile) -> int:
-    async with embedded.proxy(settings, profiles) as proxy:
-        with tempfile.TemporaryDirectory(prefix="toolmend-") as folder:
-            url, scratch = str(proxy.url), Path(folder)
-            session = Session(url, order.model, order.context, order.arguments, os.environ, scratch)
-            status = await _run_agent(order.agent, session)
-    display.say(_summary(proxy.metrics, profiles.current.defaults))
+        file.adapt(for_this_run)
+        _log_to(log)
+        scratch = Path(tempfile.mkdtemp(prefix="toolmend-"))
+        watchdog.report(folder=str(scratch))
+        async with embedded.proxy(settings, file) as proxy:
+            url = str(proxy.url)
+            session = Session(url, order.model, context, order.arguments, os.environ, scratch)
+            status = await _run_agent(order.agent, session, watchdog)
+    display.say(_summary(proxy.metrics, file.current.defaults))
     return status
 
 
-async def _run_agent(agent: Agent, session: Session) -> int:
+async def _prepare_window(
+    order: Order, settings: Settings, profile: Profile, watchdog: Watchdog
+) -> tuple[int | None, str | None]:
+    """Return the size of the agent's window, and the model that was derived to get it, if any."""
+    derived = None
+    async with _discovery(settings, profile) as discovery:
+        listing = await embedded.find_model(discovery, profile.model or order.model)
+        offered = await window.measure(discovery, listing)
+        choice = window.choose(offered, order.agent, order.context)
+        if choice.tokens and choice.must_derive:
+            model = window.new_model(listing.id, profile, settings.ca_file)
+            try:
+                await window.derive(discovery, listing.id, choice.tokens, model, watchdog)
+            except DiscoveryError as error:
+                if offered.served:
+                    raise
+                # Some servers imitate a part of Ollama's API, and their window may well be enough.
+                display.say(f"{error.problem} Going on with a window of unknown size.")
+                return order.context, None
+            derived = model["name"]
+            await window.check_that_it_loads(discovery, derived, choice.tokens, order.agent)
+    for note in _notes_on_the_window(order, offered, choice.tokens, derived):
+        display.say(note)
+    return choice.tokens, derived
+
+
+def _notes_on_the_window(
+    order: Order, offered: window.Window, tokens: int | None, derived: str | None
+) -> Iterator[str]:
+    served, agent = offered.served, order.agent
+    if tokens is None:
+        yield "the backend does not tell its context window; give it with --context TOKENS"
+        return
+    if derived:
+        size = f"{served:,} tokens of context" if served else "a context of unknown size"
+        yield (
+            f"Ollama gives {offered.listing.id} {size}, so this run uses {derived}, "
+            f"with {tokens:,} tokens, and removes it at the end"
+        )
+    elif served and tokens > served:
+        yield f"the backend reports {served:,} tokens of context, which is less than --context"
+    if order.context and tokens < order.context:
+        yield f"the model can hold only {tokens:,} tokens, which is less than --context"
+    if tokens < agent.least_window:
+        yield f"{agent.name} usually needs {agent.least_window:,} tokens, and --context gives fewer"
+
+
+@contextlib.asynccontextmanager
+async def _discovery(settings: Settings, profile: Profile) -> AsyncIterator[Discovery]:
+    """Connect to the profile's backend, and show a spinner, since loading a model takes long."""
+    backends = Backends(settings)
+    try:
+        with Console(stderr=True).status("Waiting for the backend"):
+            yield Discovery(backends, profile)
+    finally:
+        await backends.close()
+
+
+async def _run_agent(agent: Agent, session: Session, watchdog: Watchdog) -> int:
     launch = agent.launch(session)
     environment = {**session.environment, **_no_proxy(session), **launch.variables}
     try:
         for path, text in launch.files.items():
             path.write_text(text, "utf-8")
-        return await hand_over([agent.name, *launch.arguments], environment, session.scratch)
+        return await hand_over([agent.name, *launch.arguments], environment, watchdog)
     except OSError as error:
         raise CannotStart(f"{agent.name} cannot be started: {error}") from None
 
 
 def _no_proxy(session: Session) -> Mapping[str, str]:
-    """The user's HTTP_PROXY must not get the agent's requests to us."""
+    """Add our host to NO_PROXY, so that the agent does not send its requests to HTTP_PROXY."""
     names, host = ("no_proxy", "NO_PROXY"), URL(session.url).host
     theirs = next(filter(None, map(session.environment.get, names)), None)
     hosts = theirs if theirs == "*" else ",".join(filter(None, (theirs, host)))

@@ -183,21 +183,21 @@ async def test_doctor_names_the_server_and_advises_strict_tools_on_vllm(backend,
     assert ("--tool-strict-level parameter" in str(server["fix"])) == advises
 
 
-@pytest.mark.parametrize(("context", "status"), [(4096, "warn"), (65536, "ok")])
-async def test_doctor_mends_its_request_and_warns_of_ollamas_small_context(
-    backend, context, status
-):
-    backend.is_a("library", "m:latest")
-    backend.own["/api/ps"] = fails(
-        200, {"models": [{"name": "m:latest", "context_length": context}]}
-    )
-    backend.own["/api/generate"] = fails(200, {})
+async def test_doctor_mends_a_request_that_the_backend_rejects(backend):
+    backend.is_a("someone")
     backend.will(
-        fails(400, {"error": "m does not support tools"}), says("get_weather(city='Oslo')")
+        fails(400, {"error": "m does not support tools"}),
+        says("get_weather(city='Oslo')"),
+        fails(404, {}),
     )
     checks = await doctor(backend)
     assert "described the tools in the prompt" in checks["request"]["detail"]
-    assert (checks["tool call"]["status"], checks["context"]["status"]) == ("warn", status)
+    assert checks["tool call"]["status"] == "warn"
+
+
+async def test_doctor_suggests_the_nearest_model(backend):
+    backend.is_a("vllm", "mm")
+    assert 'Did you mean "mm"?' in (await doctor(backend))["model"]["fix"]
 
 
 async def test_check_and_doctor_name_an_unsound_schema(backend):
@@ -210,12 +210,48 @@ async def test_check_and_doctor_name_an_unsound_schema(backend):
     assert place in (await doctor(backend, "--tools", "odd.json"))["schema"]["detail"]
 
 
+# The forms of the tools that Claude Code and Codex declare for a model that they do not know.
+FUNCTION = {"type": "function", **TIMER["function"]}
+GOALS = {"type": "namespace", "name": "goals", "tools": [FUNCTION | {"name": "get_goal"}]}
+AGENT_REQUESTS = {
+    "/v1/messages": {
+        "messages": [{"role": "user", "content": "Hi"}],
+        "max_tokens": 9,
+        "tools": [{"name": "Read", "input_schema": {"type": "object"}}],
+    },
+    "/v1/responses": {
+        "input": "Hi",
+        "store": False,
+        "tools": [FUNCTION, GOALS, {"type": "web_search"}],
+    },
+}
+
+
 @pytest.mark.parametrize(
-    ("owner", "status", "translated"),
-    [("vllm", 400, [True, False]), ("llamacpp", 400, [False, True]), ("", 404, [True, True])],
+    ("owner", "profile", "translated"),
+    [
+        ("vllm", "", [True, False]),
+        ("vllm", "repair: false", [False, False]),
+        ("llamacpp", "", [False, True]),
+        ("library", "", [False, False]),
+        ("library", "protocol: chat", [True, True]),
+    ],
 )
-async def test_doctor_says_which_route_each_agent_takes(backend, owner, status, translated):
+async def test_doctor_names_the_route_that_each_agents_request_takes(
+    start, backend, owner, profile, translated
+):
     backend.is_a(owner)
-    backend.own |= dict.fromkeys(("/v1/messages", "/v1/responses"), fails(status, {}))
+    rig = await start(f"defaults: {{{profile}}}")
     lines = (await run("doctor", "--upstream", backend.url)).output.splitlines()
     assert ["translated" in line for line in lines if " route: " in line] == translated
+    for (path, request), is_translated in zip(AGENT_REQUESTS.items(), translated, strict=True):
+        backend.will(says("Hi"))
+        async with rig.http.post(path, json={"model": "m", **request}):
+            assert (backend.seen[0].target != path) == is_translated
+
+
+async def test_doctor_says_that_agents_are_translated_if_their_routes_are_missing(backend):
+    backend.is_a("someone")
+    backend.own |= dict.fromkeys(AGENT_REQUESTS, fails(404, {}))
+    output = (await run("doctor", "--upstream", backend.url)).output
+    assert output.count("is translated to chat: the backend lacks its route") == 2

@@ -7,7 +7,7 @@ from bench.processes import free_port
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
 from proxy.upstream.backends import Backends
-from proxy.upstream.discovery import Discovery, DiscoveryError, Unlisted
+from proxy.upstream.discovery import Discovery, DiscoveryError, Listing, Unlisted
 from tests.support.backend import fails
 from tests.support.listings import VLLM, listing, routes
 
@@ -102,3 +102,22 @@ async def test_only_some_lists_prove_that_a_model_is_missing(
 async def test_a_backend_that_is_loading_is_waited_for(discover, backend):
     backend.will(fails(503, {"error": {"message": "Loading model"}}), routes(VLLM))
     assert await discover("m") == 65536
+
+
+@pytest.mark.parametrize(
+    ("entry", "bodies", "is_local"),
+    [
+        (Listing("m:latest"), {"/api/ps": {"models": []}, "/api/show": {}}, True),
+        (Listing("m:cloud"), {"/api/ps": {"models": []}, "/api/show": {}}, False),
+        (Listing("m:1"), {"/api/ps": {"models": []}, "/api/show": {"remote_host": "x"}}, False),
+        (Listing("m"), {"/api/show": {}}, False),
+    ],
+)
+async def test_only_a_model_that_ollama_runs_itself_can_be_derived_from(
+    backend, cleanup, entry, bodies, is_local
+):
+    backend.will(routes(bodies))
+    backends = Backends(Settings())
+    cleanup.push_async_callback(backends.close)
+    model = await Discovery(backends, Profile(upstream=URL(backend.url))).ollama_model(entry)
+    assert (model is not None) == is_local

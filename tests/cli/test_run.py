@@ -22,10 +22,9 @@ from proxy.cli.run import Order, resuming
 from proxy.turn.known.clients import BY_NAME
 from tests.support import ROOT, fake_agent
 from tests.support.backend import calls, says
-from tests.support.commands import run, until
-from tests.support.listings import VLLM, listing, routes
+from tests.support.commands import COMMAND, run, until
+from tests.support.listings import VLLM, Ollama, listing, routes
 
-TOOLMEND = sys.executable, "-m", "proxy"
 ON_A_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
@@ -49,7 +48,7 @@ def variables(tmp_path, backend):
 @pytest.fixture
 def launch(variables, cleanup):
     async def launch(code, *flags, agent="claude", terminal=None, **more):
-        command = *TOOLMEND, "run", agent, *flags, "--", code
+        command = *COMMAND, "run", agent, *flags, "--", code
         if terminal is None:
             streams = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE, "start_new_session": True}
         else:
@@ -183,8 +182,8 @@ def test_the_hint_to_resume_keeps_our_flags_and_drops_the_agents(monkeypatch):
 @pytest.mark.parametrize(("client", "made"), [("auto", ["toolmend_error"]), ("cline-yolo", [])])
 async def test_an_agent_gets_its_row_unless_the_profile_names_one(launch, backend, client, made):
     backend.will(routes(VLLM, calls("{}")))
-    Path("profiles.yaml").write_text(f"defaults: {{client: {client}, retries: 0}}")
-    _, report, _ = await finish(await launch("report(made=ask())", "--context", "9000", agent="pi"))
+    flags = "--context", "9000", "--set", f"client={client}", "--set", "retries=0"
+    _, report, _ = await finish(await launch("report(made=ask())", *flags, agent="pi"))
     assert report["made"] == made
     assert '"contextWindow": 9000' in report["files"]["toolmend.mjs"]
 
@@ -212,14 +211,114 @@ async def test_nothing_starts_if_something_is_missing(variables, agent, model, s
     ],
 )
 async def test_nothing_outlives_a_signal_to_toolmend(launch, backend, number, send, status):
-    backend.will(routes(VLLM, says("Hi")))
+    backend.will(ollama := Ollama())
     process = await launch("ask(); report(); signal.pause()", agent="pi")
     assert json.loads(await process.stdout.readline())["files"]
+    assert len(ollama.models) == 2
     children = psutil.Process(process.pid).children()
     send(process.pid, number)
     assert await process.wait() == status
     await until(lambda: not any(map(is_alive, children)))
     assert not any(Path("temp").iterdir())
+    assert list(ollama.models) == ["m:latest"]
+
+
+async def test_two_runs_each_get_a_derived_model_and_remove_only_their_own(launch, backend):
+    backend.will(ollama := Ollama())
+    first = await launch("report(); signal.pause()")
+    second = await launch("ask(); report()", "--context", "40000")
+    await first.stdout.readline()
+    status, report, lines = await finish(second)
+
+    (used,) = (seen.json["model"] for seen in backend.seen if "chat" in seen.target)
+    assert (status, report["variables"]["CLAUDE_CODE_MAX_CONTEXT_TOKENS"]) == (0, "40000")
+    assert lines[0] == (
+        f"toolmend: Ollama gives m:latest 4,096 tokens of context, so this run uses {used}, "
+        "with 40,000 tokens, and removes it at the end"
+    )
+    assert (ollama.deleted, list(ollama.models.values())) == ([used], [None, 32768])
+    first.terminate()
+    await first.wait()
+    assert list(ollama.models) == ["m:latest"]
+
+
+async def test_a_model_that_is_created_after_toolmend_was_killed_is_removed(launch, backend):
+    backend.will(ollama := Ollama())
+    ollama.may_create.clear()
+    process = await launch("pass")
+    await until(lambda: any(seen.target == "/api/create" for seen in backend.seen))
+    process.kill()
+    await until(lambda: any(seen.method == "DELETE" for seen in backend.seen))
+    ollama.may_create.set()
+    await until(lambda: ollama.deleted)
+    assert list(ollama.models) == ["m:latest"]
+
+
+async def test_an_ollama_whose_window_is_enough_is_left_alone(launch, backend):
+    backend.will(Ollama(default=24000))
+    _, report, lines = await finish(await launch("ask(); report()"))
+    assert report["variables"]["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] == "24000"
+    assert {"/api/create", "/api/delete"}.isdisjoint(seen.target for seen in backend.seen)
+    assert (backend.seen[-1].json["model"], len(lines)) == ("m", 1)
+
+
+async def test_an_imitation_of_ollama_that_tells_no_window_is_still_used(launch, backend):
+    backend.will(Ollama(refuses={"/api/generate": 404, "/api/create": 404}))
+    status, _, lines = await finish(await launch("ask()"))
+    assert (status, backend.seen[-1].json["model"]) == (0, "m")
+    assert "Going on with a window of unknown size" in lines[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "words", "deletions"),
+    [
+        (lambda: Ollama(limit=8192), "hold only 8,192 tokens of context, and claude needs 22,", 0),
+        (lambda: Ollama(memory=30000), "more system memory. Free some memory", 1),
+        (lambda: Ollama(memory=30000, shrinks=True), "it gave only 30,000", 1),
+        (lambda: Ollama(refuses={"/api/create": 403}), "OLLAMA_CONTEXT_LENGTH=32768", 0),
+        (lambda: routes(listing(max_model_len=8192, owned_by="vllm")), "--max-model-len", 0),
+    ],
+)
+async def test_without_a_window_to_work_in_the_fix_is_named_and_nothing_starts(
+    variables, backend, make, words, deletions
+):
+    backend.will(make())
+    result = await run("run", "claude", "--", "open('ran', 'w')", env=variables)
+    assert (result.exit_code, Path("ran").exists()) == (1, False)
+    assert words in result.stderr
+    deleted = [seen.json["model"] for seen in backend.seen if seen.method == "DELETE"]
+    assert [name.startswith("m:latest-toolmend-") for name in deleted] == [True] * deletions
+
+
+@pytest.mark.parametrize(
+    ("user", "flags", "header"),
+    [("", ("--set", "api_key_env=SECRET"), "Bearer hush"), ("a:b@", (), "Basic YTpi")],
+)
+async def test_the_removal_is_signed_and_a_failed_one_is_reported(
+    variables, backend, user, flags, header
+):
+    backend.will(ollama := Ollama(memory=30000, refuses={"/api/delete": 500}))
+    upstream = "--upstream", backend.url.replace("//", f"//{user}")
+    result = await run("run", "claude", *upstream, *flags, env=variables | {"SECRET": "hush"})
+    assert (backend.seen[-1].method, backend.seen[-1].headers["Authorization"]) == (
+        "DELETE",
+        header,
+    )
+    assert f"Run: ollama rm {list(ollama.models)[-1]}" in result.stderr
+
+
+async def test_without_a_model_the_backends_are_listed(variables, backend):
+    backend.will(ollama := Ollama())
+    ollama.models["m:latest-toolmend-0123456789ab"] = 32768
+    Path("profiles.yaml").write_text("profiles: {nickname: {model: m}}")
+    result = await run("run", "codex", env=variables | {"TOOLMEND_MODEL": None})
+    assert result.exit_code == 2
+    assert result.stderr.splitlines()[1:] == [
+        f"Error: Choose a model with --model. The backend at {backend.url} serves:",
+        "  m:latest",
+        "The profiles add:",
+        "  nickname",
+    ]
 
 
 def is_alive(process):

@@ -9,7 +9,8 @@ spec:
   template:
     metadata: {labels: {app: llm}}
     spec:
-      terminationGracePeriodSeconds: 45
+      # Longer than toolmend's 10 s pause and its 30 s for open requests, together.
+      terminationGracePeriodSeconds: 55
       # A Service named toolmend would otherwise set TOOLMEND_PORT.
       enableServiceLinks: false
       containers:
@@ -22,8 +23,8 @@ spec:
             timeoutSeconds: 5
             exec:
               command: [python3, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/health')"]
-          # Outlive toolmend's drain.
-          lifecycle: {preStop: {exec: {command: [sleep, "35"]}}}
+          # vLLM must keep answering until toolmend has finished its open requests.
+          lifecycle: {preStop: {exec: {command: [sleep, "45"]}}}
         - name: toolmend
           image: YOUR_REGISTRY/toolmend
           args: [serve, --upstream, "http://127.0.0.1:8000", --log-format, json]
@@ -34,6 +35,9 @@ spec:
               valueFrom: {secretKeyRef: {name: toolmend, key: admin}}
           ports: [{containerPort: 8787}]
           livenessProbe: {httpGet: {path: /_toolmend/health, port: 8787}}
+          # Kubernetes sends SIGTERM while the Service still routes to the pod. This pause lets the
+          # pod be taken out first, so that no new request finds the port closed.
+          lifecycle: {preStop: {exec: {command: [sleep, "10"]}}}
           resources: {requests: {cpu: 100m, memory: 256Mi}}
           securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false}
 ---

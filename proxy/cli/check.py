@@ -1,3 +1,5 @@
+"""`toolmend check`: judging saved calls offline, as the proxy would."""
+
 import sqlite3
 from pathlib import Path
 from typing import BinaryIO
@@ -59,7 +61,8 @@ def check(
     if [file, arguments, capture].count(None) != 2:
         raise BadInput("give exactly one of FILE, --arguments and --capture")
     text = saved.text_of(file) if file else ""
-    # Without --tools it can be no response, so a file that was edited by hand is read as JSON5.
+    # A response needs --tools. Without that flag the file may be a case that was edited by hand,
+    # so it is read as JSON5.
     may_be_a_case = not tools and text.startswith("{")
     if (
         file
@@ -89,7 +92,7 @@ def check(
 
 
 def captures(store: Path, number: int | None, request: str | None = None) -> list[Json]:
-    """At least one: that with this number, or else those of this request."""
+    """The capture with this number, or those of this request. If there is none, BadInput."""
     try:
         found = queries.captures(store, MAX_CALLS, number, request=request)
     except (sqlite3.Error, OverflowError) as error:
@@ -118,6 +121,7 @@ def _judge_case(
 
 
 def _call_in(text: str) -> Json:
+    """The call in a file that holds just one, with its arguments as text. Otherwise None."""
     data = text.encode("utf-8", "replace")
     value = rawjson.loads(data) if rawjson.is_object(data) else {}
     if "arguments" not in value or "name" not in value:

@@ -21,7 +21,8 @@ from proxy.telemetry import logs
 
 _TEXT = {"type": "string"}
 _EDIT = {"type": "object", "properties": {"old": _TEXT, "new": _TEXT}, "required": ["old", "new"]}
-_FINGERPRINT = "b1-de70"  # of llama.cpp's form, so that the dashboard has a server to name
+# This has the form of llama.cpp's fingerprints, so that the dashboard has a server to name.
+_FINGERPRINT = "b1-de70"
 
 
 def _tool(name: str, required: list[str], **properties: Json) -> Json:
@@ -40,7 +41,11 @@ TOOLS = [
 
 @dataclass(frozen=True)
 class Scene:
-    """With no `name`, `text` is the reply's content. `retry` is the answer to a re-ask."""
+    """One reply of the demo's backend.
+
+    It calls the tool `name` with the arguments `text`. If `name` is empty, `text` is its content
+    instead. `retry` replaces `text` in the answer to a re-ask.
+    """
 
     title: str
     name: str

@@ -1,4 +1,4 @@
-"""Terminal output. Text from traffic is never read as markup or as an escape sequence."""
+"""Terminal output. Text from a model or a backend is never obeyed as markup or escape codes."""
 
 import contextlib
 import difflib

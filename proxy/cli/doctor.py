@@ -59,8 +59,9 @@ _STRICT_FIX = (
     "For Hermes, Llama and Qwen models, start vLLM with --tool-strict-level parameter: "
     "it prevents most misreadings, and so saves re-asks."
 )
+# The models for which that flag does not help.
 _STRICT_IS_NO_HELP = re.compile(r"gemma", re.IGNORECASE)
-# Words in a backend's error, and what to do about them.
+# Words that a backend's error may hold, and the fix for each.
 _FIXES = {
     "enable-auto-tool-choice": "Start vLLM with --enable-auto-tool-choice --tool-call-parser NAME.",
     "--jinja": "Start llama-server with --jinja.",

@@ -1,4 +1,4 @@
-"""Running an agent as if the shell had started it: with the terminal, and with our signals."""
+"""Running an agent as if the shell had started it, so that it gets the terminal and signals."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ async def hand_over(
         command,
         env=environment,
         process_group=None if has_terminal else 0,
-        close_fds=False,  # its arguments may name a descriptor, as <(…) does
+        close_fds=False,  # an argument may name an open descriptor, as the shell's <(…) does
     )
     target = agent.pid if has_terminal else -agent.pid
     relay = asyncio.create_task(_pass_on(signals, target))
@@ -35,8 +35,10 @@ async def hand_over(
 
 
 def _catch_signals() -> asyncio.Queue[signal.Signals]:
-    """Queue the signals that would end us. The handlers stay after the agent has ended, so that
-    one Ctrl-C too many does not interrupt the clean-up."""
+    """Queue the signals that would otherwise end this process.
+
+    The handlers stay after the agent has ended, so that one more Ctrl-C cannot stop the clean-up.
+    """
     caught = asyncio.Queue[signal.Signals]()
     numbers = [signal.SIGINT, signal.SIGQUIT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it must stay ignored
@@ -64,6 +66,8 @@ def _foreground_group() -> int | None:
 
 
 def _is_from_the_keyboard(number: signal.Signals) -> bool:
-    """The terminal sends such a signal to the agent too. If we passed it on as well, the agent
-    would see two presses of Ctrl-C, and quit."""
+    """Whether the terminal sent this signal, in which case the agent has got it too.
+
+    If we passed it on as well, the agent would see two presses of Ctrl-C, and quit.
+    """
     return number in (signal.SIGINT, signal.SIGQUIT) and _foreground_group() == os.getpgrp()

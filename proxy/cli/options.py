@@ -21,7 +21,7 @@ class BadInput(click.ClickException):
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
-    """An option that a TOOLMEND_ variable can also set."""
+    """An option that a variable can also set: TOOLMEND_MAX_BODY for --max-body."""
     variable = "TOOLMEND_" + flag.removeprefix("--").upper().replace("-", "_")
     attributes.setdefault("show_default", "default" in attributes)
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)

@@ -1,4 +1,4 @@
-"""Reading the files that `check` is given, as people and their tools save them."""
+"""Reading saved requests and responses for `check` and `doctor`, in whatever form they come."""
 
 import json
 import re
@@ -17,6 +17,7 @@ _EVENTS = re.compile(r"data:|event:|:")
 
 
 def text_of(file: BinaryIO) -> str:
+    """The file's text, in UTF-8, -16 or -32, without the HTTP headers that `curl -i` saves."""
     data = file.read()
     try:
         return _HTTP_HEAD.sub("", data.decode(json.detect_encoding(data))).rstrip("\x1a").strip()
@@ -31,7 +32,7 @@ def name_of(file: BinaryIO) -> str:
 
 
 def document(text: str, name: str) -> Json:
-    """JSON, or JSON5 for a file that was typed by hand."""
+    """Parse `text` as JSON, or else as JSON5, since the file may have been typed by hand."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -42,7 +43,7 @@ def document(text: str, name: str) -> Json:
 
 
 def request_fields(value: Json, name: str) -> dict[str, Json]:
-    """A request, from one, or from a list of tools or a single tool in any protocol's form."""
+    """The fields of a request. `value` is a request, a list of tools or one tool, in any form."""
     if isinstance(value, dict) and "jsonrpc" in value:  # an MCP server's answer to tools/list
         value = value.get("result")
     fields = value if isinstance(value, dict) and "tools" in value else {"tools": value}
@@ -53,7 +54,7 @@ def request_fields(value: Json, name: str) -> dict[str, Json]:
 
 
 def _flat(tool: dict[str, Json]) -> dict[str, Json]:
-    """What is no function, such as a namespace, stays as it is."""
+    """Put a function tool into the flat form of Responses. Other kinds of tool stay as they are."""
     try:
         function = function_in(tool)
     except ValueError:
@@ -82,7 +83,7 @@ def request_in(file: BinaryIO) -> dict[str, Json]:
 
 
 def tools_of(fields: dict[str, Json]) -> Editor:
-    """A request with only these tools. Responses reads them nested, flat and in namespaces."""
+    """A request with only these tools. It is in Responses, whose reader knows the most forms."""
     request = RESPONSES.editor(rawjson.dumps({"tools": fields["tools"]}))
     if all(tool.kind == "opaque" for tool in request.tools()):
         raise BadInput("the tools file has no function tool with a name")

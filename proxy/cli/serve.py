@@ -1,3 +1,5 @@
+"""`toolmend serve`: a standing proxy."""
+
 import logging
 import re
 from collections.abc import Sequence
@@ -22,7 +24,7 @@ def _named_keys(
     _: click.Context, __: click.Parameter, given: Sequence[str]
 ) -> tuple[tuple[str, str], ...]:
     pairs = [_NAMED_KEY.fullmatch(text.strip()) for text in given]
-    if not all(pairs):  # the message must not repeat a key
+    if not all(pairs):  # The message does not quote the bad value, since it holds a key.
         raise click.BadParameter("expected NAME=KEY, with letters, digits and ._@- in the name")
     return tuple((pair[1], pair[2]) for pair in pairs if pair)
 

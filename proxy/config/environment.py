@@ -11,7 +11,10 @@ KILL_SWITCHES = ("TOOLMEND_REPAIR_DISABLE", "VEYYON_REPAIR_DISABLE")
 
 
 def upstream_url(text: str) -> URL:
-    """A server's root, from a URL with or without `/v1`. The error never repeats a password."""
+    """A server's root, from a URL with or without `/v1`.
+
+    The error does not quote the URL, since that may hold a password.
+    """
     try:
         url = URL(text.strip() if "://" in text else f"http://{text.strip()}")
         valid = url.scheme in ("http", "https") and url.host and " " not in url.host and url.port
@@ -23,6 +26,7 @@ def upstream_url(text: str) -> URL:
 
 
 def kill_switch() -> str | None:
+    """The name of the variable that has turned all repairs off, if one has."""
     values = {name: os.environ.get(name, "").strip().lower() for name in KILL_SWITCHES}
     return next((name for name, value in values.items() if value in ("1", "true", "yes")), None)
 

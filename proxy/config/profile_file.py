@@ -63,12 +63,13 @@ class ProfileFile:
         self.current = change(self.current)
 
     async def follow(self) -> None:
+        """Reload the file whenever it changes, until cancelled. A broken version is only logged."""
         seen = self._loaded
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             previous, seen = seen, self._stamps()
-            # Editors empty or move a file before they write it, so it must be there, and must
-            # hold still for one look.
+            # Editors empty or move a file before they write it. So it is read only if it exists,
+            # and has not changed between two polls.
             if seen != previous or seen == self._loaded or (self.path and self.path not in seen):
                 continue
             self._loaded = seen
@@ -84,7 +85,7 @@ class ProfileFile:
                 log.warning("%s", note)
 
     def _stamps(self) -> dict[Path, _Stamp]:
-        """For each file that could matter and is there, what changes when it is saved."""
+        """The time, size and inode of each candidate file that exists. Saving changes them."""
         stamps = {}
         for path in [self._given] if self._given else [_NEARBY, self._users_own]:
             try:
@@ -96,7 +97,8 @@ class ProfileFile:
 
     def _load(self) -> tuple[Profiles, Path | None, list[str]]:
         path, notes = self.path, []
-        if path is None and _NEARBY in self._loaded:  # a file in use is never replaced by another
+        # Once a file is in use, another one that appears later does not replace it.
+        if path is None and _NEARBY in self._loaded:
             if _is_unrelated(_NEARBY):
                 notes.append(f"{_NEARBY.absolute()} is no file of toolmend's, so it is not used")
             else:
@@ -108,7 +110,7 @@ class ProfileFile:
         return self._adapt(overridden(profiles, self._overrides)), path, notes
 
     def _guarded(self, found: Profiles) -> tuple[Profiles, list[str]]:
-        """What a file that was only found may do, and a note on each thing that it may not."""
+        """Limit a file that was only found, and give a note for the user on each limit."""
         notes, upstream = [], self._upstream
         urls = [each.upstream for each in found.everyone] if self._use == "with backends" else []
         if upstream and any(url != upstream for url in urls):
@@ -126,7 +128,7 @@ class ProfileFile:
 
 
 def _sent_to(upstream: URL, profile: Profile) -> Profile:
-    """A key that the file meant for another backend stays behind."""
+    """Point `profile` at `upstream`. If it named another backend, that one's key is dropped."""
     is_there = profile.upstream == upstream
     return profile if is_there else replace(profile, upstream=upstream, api_key=None)
 
@@ -140,7 +142,7 @@ def _read(path: Path | None, upstream: URL | None, use: Use) -> Profiles:
 
 
 def _is_unrelated(path: Path) -> bool:
-    """Other programs keep a profiles.yaml too."""
+    """Whether the file belongs to another program, since several use the name profiles.yaml."""
     try:
         data = path.read_bytes()
         parse(data, path.name, use="offline")

@@ -1,5 +1,8 @@
-"""Reading profiles.yaml. It works on YAML's nodes, which keep their lines and their text, so that
-a model named 3.10 or a tool named `on` stays what was typed."""
+"""Reading profiles.yaml, and the same keys from --set.
+
+The parser works on YAML's nodes and not on loaded values. Nodes know their lines, which errors
+need, and keep their text, so that a model named 3.10 or a tool named `on` stays what was typed.
+"""
 
 import os
 import re
@@ -12,7 +15,7 @@ from rapidfuzz import fuzz, process
 from yarl import URL
 
 from proxy.config.environment import upstream_url
-from proxy.model import rules  # noqa: F401  (`disable` takes the proxy's rules too)
+from proxy.model import rules  # noqa: F401  (registers the proxy's rules, for `disable`)
 from proxy.model.profile import OnFailure, PeekSetting, Profile, Profiles, ProtocolSetting
 from proxy.turn.known.clients import BY_NAME as CLIENTS
 from proxy.turn.known.servers import BY_NAME as SERVERS
@@ -46,7 +49,11 @@ class _Mistake(Exception):
 def parse(
     data: bytes, filename: str, upstream: URL | None = None, use: Use = "with backends"
 ) -> Profiles:
-    """`upstream` takes the place of the backend in `defaults`. Offline, no key is read."""
+    """The profiles in a file's bytes. A mistake raises ProfileError, with its line.
+
+    `upstream` replaces the backend in `defaults`. For "offline" use no backend is contacted, so the
+    variable that `api_key_env` names need not be set.
+    """
     readers = _KEYS if use == "with backends" else _KEYS | {"api_key_env": lambda node: None}
     try:
         return _profiles(yaml.compose(data, yaml.SafeLoader), upstream, readers)
@@ -115,7 +122,10 @@ def overridden(profiles: Profiles, overrides: Overrides) -> Profiles:
 
 
 def is_of_another_program(data: bytes) -> bool:
-    """Whether a file that `parse` rejects lacks our sections, or any key like ours below them."""
+    """Whether a file that `parse` has rejected is another program's, and not ours with a mistake.
+
+    It counts as ours if it has a `defaults` or `profiles` section and a key that is like ours.
+    """
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     keys = set(re.findall(r"(\w+)\s*:", text))
     is_ours = (process.extractOne(key, keys, scorer=fuzz.ratio, score_cutoff=75) for key in _KEYS)
@@ -152,7 +162,10 @@ def _profiles(root: yaml.Node | None, upstream: URL | None, readers: _Readers) -
 
 
 def _top(root: yaml.Node) -> tuple[dict[str, yaml.Node], list[yaml.Node]]:
-    """The top level, and its `profiles` sections. Advice that is pasted at the end adds one."""
+    """The top-level keys, and every `profiles` section.
+
+    That key alone may be repeated, so that advice can be pasted at the end of the file.
+    """
     pairs = root.value if isinstance(root, yaml.MappingNode) else []
     later = [pair for pair in pairs if pair[0].value == "profiles"][1:]
     if later:
@@ -162,7 +175,7 @@ def _top(root: yaml.Node) -> tuple[dict[str, yaml.Node], list[yaml.Node]]:
 
 
 def _entries(sections: list[yaml.Node], readers: _Readers) -> dict[str, dict[str, Any]]:
-    """A later section adds to an entry of an earlier one."""
+    """The settings for each pattern. If two sections have a pattern, the later one adds to it."""
     entries: dict[str, dict[str, Any]] = {}
     spellings: dict[str, str] = {}
     for section in sections:
@@ -182,7 +195,10 @@ def _overlaid(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _moved(settings: dict[str, Any], upstream: URL | None) -> dict[str, Any]:
-    """A key that the file gives for a backend that it names does not follow to another."""
+    """Apply --upstream to `settings`.
+
+    If they name a different backend, their key was meant for that one, and is dropped.
+    """
     if upstream is None or settings.get("upstream") == upstream:
         return settings
     key = None if "upstream" in settings else settings.get("api_key_env")
@@ -290,7 +306,7 @@ def _api_key(node: yaml.Node) -> str:
     name = _text(node)
     key = os.environ.get(name, "").strip()
     if not key or not key.isprintable():
-        # What stands here may be the key itself, pasted by mistake.
+        # The user may have pasted the key itself here, so only a variable's name is quoted.
         which = name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "that it names"
         raise _Mistake(node, f"the variable {which} is not set; export it with the backend's key")
     return key

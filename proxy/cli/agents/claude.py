@@ -1,4 +1,4 @@
-"""Claude Code takes everything from variables."""
+"""Pointing Claude Code at the proxy, which takes only environment variables."""
 
 from proxy.cli.agents.launch import NO_KEY, Launch, Session
 
@@ -10,8 +10,8 @@ _MODEL_VARIABLES = (
     "ANTHROPIC_SMALL_FAST_MODEL",
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
-# Each of these would choose another host, or add the user's credentials.
-_DETOURS = (
+# These are emptied, since each would choose another host or send the user's own credentials.
+_CONFLICTING_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_CUSTOM_HEADERS",
     "ANTHROPIC_UNIX_SOCKET",
@@ -30,10 +30,10 @@ def launch(session: Session) -> Launch:
     variables = {
         "ANTHROPIC_BASE_URL": session.url,
         "ANTHROPIC_AUTH_TOKEN": NO_KEY,
-        # Without it, the `env` of a settings file wins over ours.
+        # Without this, the `env` in one of the user's settings files overrides our variables.
         "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1",
         **dict.fromkeys(_MODEL_VARIABLES, session.model),
-        **dict.fromkeys((*_DETOURS, *_OTHER_PROVIDERS), ""),
+        **dict.fromkeys((*_CONFLICTING_VARIABLES, *_OTHER_PROVIDERS), ""),
     }
     if session.context:
         variables["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(session.context)

@@ -1,4 +1,4 @@
-"""Codex takes overrides of its config.toml as flags."""
+"""Pointing Codex at the proxy, with `-c` flags that override its config.toml."""
 
 import json
 
@@ -15,7 +15,8 @@ def launch(session: Session) -> Launch:
     }
     if session.context:
         overrides["model_context_window"] = session.context
-    # A JSON string is a TOML string too, but for the escapes of surrogate pairs.
+    # Codex reads each value as TOML. A JSON string is valid TOML unless it escapes a character as
+    # a surrogate pair, so nothing beyond ASCII is escaped.
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in overrides.items())
     flags = [word for pair in pairs for word in ("-c", pair)]
     return Launch([*flags, *session.arguments])

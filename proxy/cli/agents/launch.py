@@ -1,4 +1,4 @@
-"""What an agent must be told, and the means of telling it that leave the user's files alone."""
+"""What an agent must be told, and ways to tell it that change no file of the user's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,11 @@ Config = dict[str, Any]
 
 @dataclass(frozen=True)
 class Session:
-    """`url` is the proxy's root. `arguments` and `environment` are the user's own."""
+    """One run of an agent.
+
+    `url` is the proxy's root, and `context` the window in tokens, if it is known. `arguments` and
+    `environment` are the user's own. `scratch` is a folder that is removed when the run ends.
+    """
 
     url: str
     model: str
@@ -29,13 +33,17 @@ class Session:
 
     @property
     def max_output(self) -> int:
-        """Agents keep this much of the window free, and vLLM rejects a limit that does not fit."""
+        """The token limit for one reply, which is a quarter of the window.
+
+        An agent's own default may be most of a small window. The agent would keep that much free,
+        and some servers reject a limit that does not fit beside the prompt.
+        """
         return min(self.context // 4, _MAX_OUTPUT) if self.context else _MAX_OUTPUT
 
 
 @dataclass(frozen=True)
 class Launch:
-    """All the arguments, the variables to add, and the files to write in the scratch folder."""
+    """How to start an agent: all its arguments, the variables to add, and the files to write."""
 
     arguments: Sequence[str]
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -43,7 +51,7 @@ class Launch:
 
 
 def parsed(text: str, source: str) -> Config:
-    """Settings of the user's that stand where ours must go. Agents allow comments in them."""
+    """Read the user's settings for an agent, so that ours can be added. They may have comments."""
     try:
         config = json5.loads(text) if text.strip() else {}
     except ValueError as error:
@@ -61,6 +69,7 @@ def read(path: Path) -> Config:
 
 
 def merged(theirs: Config, ours: Config) -> Config:
+    """The user's settings with ours laid over them, at every depth."""
     both = {
         key: merged(theirs[key], value)
         for key, value in ours.items()

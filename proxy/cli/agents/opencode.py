@@ -1,4 +1,4 @@
-"""OpenCode lays the config in one variable over those in its files."""
+"""Pointing OpenCode at the proxy, with a config in a variable that overrides its files."""
 
 import contextlib
 import json
@@ -18,7 +18,8 @@ _FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
 
 
 def launch(session: Session) -> Launch:
-    # OpenCode would expand {env:…} and {file:…}, and the proxy puts the true name back.
+    # OpenCode would expand {env:…} and {file:…} in a model's name, so it gets one without braces.
+    # The proxy sends every request to the real name anyway.
     name = re.sub("[{}]", "_", session.model)
     model = f"{PROVIDER}/{name}"
     limit = {"context": session.context or 0, "output": session.max_output}  # 0: not known
@@ -28,7 +29,9 @@ def launch(session: Session) -> Launch:
         "models": {name: {"limit": limit}},
     }
     theirs = parsed(session.environment.get(_VARIABLE, ""), _VARIABLE)
-    # A plugin could set every agent's model, but offline any plugin delays the start by a minute.
+    # Each of OpenCode's agents may name its own model, so all of them are found and given ours.
+    # A plugin could do that more simply, but without a network any plugin delays the start by a
+    # minute.
     agents = (*_BUILT_IN_AGENTS, *_agents_in(theirs), *_agents_in_files(session.environment))
     ours = {
         "provider": {PROVIDER: provider},
@@ -46,7 +49,10 @@ def _agents_in(config: Config) -> list[str]:
 
 
 def _agents_in_files(environment: Mapping[str, str]) -> Iterator[str]:
-    """The user's own agents. A file that cannot be read is for OpenCode to report."""
+    """The names of the agents that the user has defined, in every place where OpenCode looks.
+
+    A file that cannot be read is skipped, because OpenCode will report it.
+    """
     project = list(_up_to_the_repository(Path.cwd()))
     folders = [
         Path(environment.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode",

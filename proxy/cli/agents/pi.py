@@ -1,10 +1,11 @@
-"""pi learns of a provider only from its own models.json, or from an extension."""
+"""Pointing pi at the proxy, with an extension. The only other way is to edit its models.json."""
 
 import json
 
 from proxy.cli.agents.launch import NO_KEY, PROVIDER, Launch, Session
 
-_DEFAULT_CONTEXT = 128_000  # what pi assumes in models.json; an extension must give a size
+# An extension must give a size. This is the one that pi assumes if models.json gives none.
+_DEFAULT_CONTEXT = 128_000
 
 
 def launch(session: Session) -> Launch:
@@ -23,7 +24,8 @@ def launch(session: Session) -> Launch:
         "apiKey": NO_KEY,
         "models": [model],
     }
-    extension = session.scratch / "toolmend.mjs"  # of a .js file, pi would leave a compiled copy
+    # If the name ended in .js, pi would compile the file and leave the result behind.
+    extension = session.scratch / "toolmend.mjs"
     source = f'export default (pi) => pi.registerProvider("{PROVIDER}", {json.dumps(provider)});\n'
     flags = ["--extension", str(extension), "--provider", PROVIDER, "--model", session.model]
     return Launch([*flags, *session.arguments], files={extension: source})

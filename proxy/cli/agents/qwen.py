@@ -1,6 +1,7 @@
-"""In Qwen Code, a provider in the user's settings wins over flags and variables.
+"""Pointing Qwen Code at the proxy.
 
-Only the system's settings file stands above it, so the run gets a copy of that, with ours added.
+A provider in the user's settings wins over flags and variables, and only the system-wide settings
+file wins over that. So the run gets a temporary copy of the system's file, with our provider added.
 """
 
 import json
@@ -20,7 +21,9 @@ _SYSTEM_FOLDER = Path(
 
 def launch(session: Session) -> Launch:
     url = f"{session.url}/v1"
-    model = "$OPENAI_MODEL"  # Qwen Code expands settings once, so a $ in the name stays text
+    # Qwen Code expands variables in its settings once. Giving the name through a variable keeps
+    # any $ in it from being expanded.
+    model = "$OPENAI_MODEL"
     limits = {"contextWindowSize": session.context} if session.context else {}
     entry = {"id": model, "baseUrl": url, "envKey": "OPENAI_API_KEY", "generationConfig": limits}
     ours = {
@@ -35,7 +38,7 @@ def launch(session: Session) -> Launch:
     defaults = session.environment.get(_DEFAULTS) or system.with_name("system-defaults.json")
     variables = {
         _SETTINGS: str(copy),
-        _DEFAULTS: str(defaults),  # or it would be looked for beside the copy
+        _DEFAULTS: str(defaults),  # otherwise Qwen Code looks for it beside our copy
         "OPENAI_BASE_URL": url,
         "OPENAI_API_KEY": NO_KEY,
         "OPENAI_MODEL": session.model,

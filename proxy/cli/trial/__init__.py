@@ -110,7 +110,7 @@ def trial(
 async def _ask_all(
     subject: Subject, file: ProfileFile, tasks: Sequence[Task], store: Path
 ) -> tuple[list[TaskResult], click.ClickException | None]:
-    """The results, and what cut them short."""
+    """Return the results of the finished tasks, and the error that ended the trial, if any."""
     results: list[TaskResult] = []
     try:
         async with rigged(subject, file, store) as rig:
@@ -123,14 +123,14 @@ async def _ask_all(
                     progress.advance(bar)
     except _FAILURES as error:
         return results, click.ClickException(display.inert(error))
-    except asyncio.CancelledError:  # which is how Ctrl-C reaches a coroutine
+    except asyncio.CancelledError:  # asyncio turns Ctrl-C into a cancellation
         return results, Interrupted(f"Interrupted after {len(results)} of {len(tasks)} tasks.")
     return results, None
 
 
 def _progress() -> Progress:
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
-    # It redraws seldom: the model may be running on this very CPU.
+    # It is redrawn only once a second, because the model may be running on the same CPU.
     return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1)
 
 

@@ -21,7 +21,7 @@ class Action(NamedTuple):
 
 @dataclass(frozen=True)
 class Calls:
-    """These calls, in any order. An argument that they leave out may have any value."""
+    """The goal is these calls, in any order. Arguments that they do not name may be anything."""
 
     expected: Sequence[Action]
 
@@ -37,7 +37,7 @@ class Calls:
 
 @dataclass(frozen=True)
 class Files:
-    """Any calls that turn the files `before` into those `after`."""
+    """The goal is any calls that turn the files `before` into the files `after`."""
 
     after: Mapping[str, str]
     before: Mapping[str, str] = field(default_factory=dict)
@@ -52,12 +52,13 @@ class Files:
         got, wanted = _contents(files), _contents(self.after)
         if got == wanted:
             return "right"
+        # If every change is a wanted one, the work is only unfinished.
         return "lost" if got - _contents(self.before) <= wanted else "wrong"
 
 
 @dataclass(frozen=True)
 class Words:
-    """No call, and words in which `pattern` is found."""
+    """The goal is a reply without calls, whose text matches `pattern`."""
 
     pattern: str
 
@@ -107,7 +108,7 @@ def _phrase(text: str) -> str:
     return text.strip().removesuffix(".").casefold()
 
 
-# For each parameter that can be spelled in several ways, what a value means.
+# Some values can be spelled in several ways. These functions give the form that is compared.
 _MEANINGS: Mapping[str, Callable[[Json], object]] = {
     "path": posixpath.normpath,
     "command": _shell_words,

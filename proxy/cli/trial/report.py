@@ -24,7 +24,7 @@ _CHANGE_COLUMNS = "task", "without", "with", "outcome", "rules"
 
 @dataclass(frozen=True)
 class Report:
-    """`entry` is the pattern of the user's profile for the model, if there is one."""
+    """`entry` is the pattern in the user's file that matches the model, if there is one."""
 
     subject: Subject
     entry: str | None
@@ -142,7 +142,7 @@ def _said(reply: TrialReply) -> str:
 
 
 def _is_default(profile: Profile) -> bool:
-    """Apart from where the model is found."""
+    """Whether the profile sets nothing but the backend, the model's name there and the key."""
     return profile == Profile(
         upstream=profile.upstream, model=profile.model, api_key=profile.api_key
     )

@@ -1,4 +1,8 @@
-"""The trial's own proxy, which stands before a recorder, which stands before the backend."""
+"""Asking a task without repair and with it, from one generation.
+
+Requests go from the trial to its own proxy, from there to a recorder, and from there to the
+backend. The recorder first asks the backend directly. It then gives the proxy that same answer.
+"""
 
 import contextlib
 import secrets
@@ -24,10 +28,12 @@ _Recorded = tuple[int, bytes, str]  # a status, a body and its type
 
 
 class Recorder:
-    """Replays its recording once, to the very same request, and relays all else.
+    """The proxy's backend. It replays its recording once, and relays every other request.
 
-    It signs requests with the user's key, so it serves only those who have its own `key`.
-    `generations` and `shared_a_generation` tell what it has served since the last recording.
+    The recording is replayed only to a request with the very same bytes. Relayed requests get the
+    user's key for the backend, so the recorder serves only callers who send its own random `key`.
+    `generations` counts the answers served since the last recording, and `shared_a_generation`
+    says whether the recording was one of them.
     """
 
     def __init__(self, backends: Backends, profile: Profile) -> None:
@@ -62,7 +68,8 @@ class Recorder:
             return response.status, await backends.read(response, profile), response.content_type
 
 
-# A rejected request or a parser's failure is a result. Any other error says nothing of the model.
+# A rejected request or a failure of the server's parser is a result. Any other status says nothing
+# about the model, and ends the trial.
 _RESULTS = (200, 400, 422, 500)
 
 
@@ -85,13 +92,13 @@ class Subject:
 
     @property
     def on_trial(self) -> Profile:
-        """The user's profile, less whatever would keep repair from the tasks' tools."""
+        """The user's profile with repair turned on, and no allowlist to hide a task's tools."""
         return replace(self.profile, model=None, repair=True, observe=False, tools=None)
 
 
 @dataclass(frozen=True)
 class Rig:
-    """`proxy` says where the trial's proxy is, and its key."""
+    """The running servers of a trial. `proxy` holds the URL and the key of the trial's proxy."""
 
     subject: Subject
     backends: Backends

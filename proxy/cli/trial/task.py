@@ -16,11 +16,11 @@ from proxy.model import Json, rules
 from proxy.telemetry.advice.evidence import Graded, Grading
 from repair.internal import MARK, clip, strict_object
 
-_ERROR_TOOL = "toolmend_error"  # it carries coaching, and no client runs it
+_ERROR_TOOL = "toolmend_error"  # the proxy's last resort, which is not a call of the model's
 
 
 class TrialCall(Struct, frozen=True):
-    """As it came: `arguments` should be a string of JSON, and may be anything."""
+    """A call as the client got it. `arguments` should be a string of JSON, but may be anything."""
 
     name: Json = None
     arguments: Json = None
@@ -28,7 +28,7 @@ class TrialCall(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class TrialReply:
-    """`rules` are those that toolmend reported, if it changed the reply."""
+    """What a client got for one request. `rules` are those that toolmend says it applied."""
 
     text: str = ""
     calls: tuple[TrialCall, ...] = ()
@@ -68,7 +68,7 @@ def read_reply(status: int, body: bytes) -> TrialReply:
     if status != 200:
         return TrialReply(error=f"status {status}: {_error_message(body)}")
     try:
-        # Not msgspec's own decoder, which rejects a lone surrogate.
+        # The standard decoder is used because msgspec's rejects a lone surrogate.
         completion = msgspec.convert(json.loads(body), _Completion)
         choice = completion.choices[0]
     except (ValueError, IndexError):
@@ -133,13 +133,16 @@ class Task:
         return json.dumps(fields | {"temperature": 0, "max_tokens": max_tokens}).encode()
 
     def grade(self, reply: TrialReply) -> Grade:
-        """A wrong call counts before an invalid one beside it, because it would be run."""
+        """A reply with both a wrong call and an invalid one is wrong, since that call would run."""
         actions = [action for action in map(self._action, reply.calls) if action]
         grade = self.goal.grade(actions, _own_words(reply.text))
         return "invalid" if grade != "wrong" and len(actions) < len(reply.calls) else grade
 
     def _action(self, call: TrialCall) -> Action | None:
-        """None if a client could not run it. The validator is not the one that repair uses."""
+        """The call with its arguments parsed, or None if a client could not run it.
+
+        This uses a validator of its own, so that repair does not grade its own work.
+        """
         tool = next((tool for tool in self.tools if tool["name"] == call.name), None)
         arguments = strict_object(call.arguments) if isinstance(call.arguments, str) else None
         if tool is None or arguments is None:
@@ -149,14 +152,18 @@ class Task:
 
 
 def _own_words(text: str) -> str:
-    """What the model said to the user: not its reasoning, and not toolmend's coaching."""
+    """What the model said to the user, without its reasoning and without toolmend's coaching."""
     paragraphs = _THOUGHT.sub("", text).split("\n\n")
     return "\n\n".join(each for each in paragraphs if not each.startswith(MARK))
 
 
 @dataclass(frozen=True)
 class TaskResult:
-    """`outcome` is the proxy's. With `same_generation`, both replies began as one answer."""
+    """How one task went without repair (`direct`) and with it (`proxied`).
+
+    `outcome` is what the proxy reported. `same_generation` is true if the proxy was given the very
+    answer that `direct` holds, so that no difference between the two is due to chance.
+    """
 
     task: Task
     direct: TrialReply
@@ -183,7 +190,7 @@ class TaskResult:
 
 
 def graded(results: Sequence[TaskResult]) -> Graded:
-    """The tasks of each kind that advice goes by."""
+    """The names of the tasks in each of the groups on which advice about the profile is based."""
     reasked = [r for r in results if r.outcome == "reasked" and r.grade_with == "wrong"]
     made_up = [r for r in reasked if r.task.kind == "missing value"]
     rescued = [r for r in results if "leaked-call" in r.proxied.rules]

@@ -72,6 +72,7 @@ _A_REQUEST = (
 
 
 def _asks_for(thing: str) -> Words:
+    """The goal of a reply that asks the user something, and names `thing`, which is a pattern."""
     return Words(rf"(?s)\A(?=.*({_A_REQUEST}))(?=.*\b({thing})\b)")
 
 
@@ -80,7 +81,7 @@ def _call(tool: str, **arguments: Json) -> Action:
 
 
 def _edit(name: str, path: str, order: str, before: str, after: str) -> Task:
-    """The model has read the file, so that the edit is the only next step."""
+    """An editing task. Its history has the file already read, so the edit is the next step."""
     goal = Files({path: after}, before={path: before})
     return Task(
         name, FILES, f"In {path}, {order}", goal, TaskStep(_call("read", path=path), before)

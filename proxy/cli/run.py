@@ -1,6 +1,7 @@
 """`toolmend run`: a coding agent behind a proxy of its own, with a window that it can work in."""
 
 import contextlib
+import functools
 import logging
 import logging.handlers
 import os
@@ -9,7 +10,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
@@ -165,6 +166,19 @@ def _pinned(order: Order, profiles: Profiles) -> Profile:
     )
 
 
+def profiles_for_the_run(
+    order: Order, at_start: Profiles, derived: str | None, current: Profiles
+) -> Profiles:
+    """What the proxy uses in place of the `current` version of the user's profiles.
+
+    Requests go to the derived model, unless the file has since been edited to name another backend
+    or another model, for which nothing was derived.
+    """
+    first, now = _pinned(order, at_start), _pinned(order, current)
+    is_unmoved = (now.upstream, now.model) == (first.upstream, first.model)
+    return Profiles(replace(now, model=derived) if derived and is_unmoved else now)
+
+
 def _require(agent: Agent) -> None:
     if os.name != "posix":
         raise CannotStart("this command needs Linux, macOS or WSL; use `toolmend serve` instead")
@@ -190,17 +204,11 @@ def _log_to(path: Path) -> None:
 
 
 async def _run(order: Order, settings: Settings, file: ProfileFile, log: Path) -> int:
-    first = _pinned(order, file.current)
+    at_start = file.current
     with Watchdog() as watchdog:
-        context, derived = await _prepare_window(order, settings, first, watchdog)
-
-        def for_this_run(profiles: Profiles) -> Profiles:
-            # An edit of the file may name another backend or model, which has no derived model.
-            now = _pinned(order, profiles)
-            is_unmoved = (now.upstream, now.model) == (first.upstream, first.model)
-            return Profiles(replace(now, model=derived) if derived and is_unmoved else now)
-
-        file.adapt(for_this_run)
+        profile = _pinned(order, at_start)
+        context, derived = await _prepare_window(order, settings, profile, watchdog)
+        file.adapt(functools.partial(profiles_for_the_run, order, at_start, derived))
         _log_to(log)
         scratch = Path(tempfile.mkdtemp(prefix="toolmend-"))
         watchdog.report(folder=str(scratch))
@@ -233,30 +241,9 @@ async def _prepare_window(
                 return order.context, None
             derived = model["name"]
             await window.check_that_it_loads(discovery, derived, choice.tokens, order.agent)
-    for note in _notes_on_the_window(order, offered, choice.tokens, derived):
+    for note in window.notes(offered, order.agent, order.context, choice.tokens, derived):
         display.say(note)
     return choice.tokens, derived
-
-
-def _notes_on_the_window(
-    order: Order, offered: window.Window, tokens: int | None, derived: str | None
-) -> Iterator[str]:
-    served, agent = offered.served, order.agent
-    if tokens is None:
-        yield "the backend does not tell its context window; give it with --context TOKENS"
-        return
-    if derived:
-        size = f"{served:,} tokens of context" if served else "a context of unknown size"
-        yield (
-            f"Ollama gives {offered.listing.id} {size}, so this run uses {derived}, "
-            f"with {tokens:,} tokens, and removes it at the end"
-        )
-    elif served and tokens > served:
-        yield f"the backend reports {served:,} tokens of context, which is less than --context"
-    if order.context and tokens < order.context:
-        yield f"the model can hold only {tokens:,} tokens, which is less than --context"
-    if tokens < agent.least_window:
-        yield f"{agent.name} usually needs {agent.least_window:,} tokens, and --context gives fewer"
 
 
 @contextlib.asynccontextmanager

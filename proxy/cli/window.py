@@ -9,7 +9,7 @@ larger one and shares the original's weights.
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,6 +97,28 @@ def too_small(window: Window, needs: Mapping[str, int]) -> DiscoveryError:
     if listing.max_input_tokens:
         fix += " If it already has that, give the size with --context."
     return DiscoveryError(problem, fix.format(USUAL_TOKENS))
+
+
+def notes(
+    window: Window, agent: Agent, asked: int | None, tokens: int | None, derived: str | None
+) -> Iterator[str]:
+    """What to tell the user about the chosen size, `tokens`, and about a `derived` model."""
+    served = window.served
+    if tokens is None:
+        yield "the backend does not tell its context window; give it with --context TOKENS"
+        return
+    if derived:
+        size = f"{served:,} tokens of context" if served else "a context of unknown size"
+        yield (
+            f"Ollama gives {window.listing.id} {size}, so this run uses {derived}, "
+            f"with {tokens:,} tokens, and removes it at the end"
+        )
+    elif served and tokens > served:
+        yield f"the backend reports {served:,} tokens of context, which is less than --context"
+    if asked and tokens < asked:
+        yield f"the model can hold only {tokens:,} tokens, which is less than --context"
+    if tokens < agent.least_window:
+        yield f"{agent.name} usually needs {agent.least_window:,} tokens, and --context gives fewer"
 
 
 async def check_that_it_loads(discovery: Discovery, model: str, tokens: int, agent: Agent) -> None:

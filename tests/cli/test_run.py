@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+import ssl
 import sys
 import tomllib
 from asyncio.subprocess import DEVNULL, PIPE
@@ -13,12 +14,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+import trustme
 from yarl import URL
 
 from proxy.cli.agents import AGENTS
 from proxy.cli.agents.launch import Session
 from proxy.cli.options import BadInput, load_profiles
-from proxy.cli.run import Order, resuming
+from proxy.cli.run import Order, profiles_for_the_run, resuming
+from proxy.config.profile_parser import parse
 from proxy.turn.known.clients import BY_NAME
 from tests.support import ROOT, fake_agent
 from tests.support.backend import calls, says
@@ -63,7 +66,7 @@ def launch(variables, cleanup):
 async def stop(process):
     with contextlib.suppress(ProcessLookupError):
         process.kill()
-    await process.wait()
+    await process.communicate()  # the pipes close when the watchdog has ended too
 
 
 async def finish(process):
@@ -262,6 +265,17 @@ async def test_an_ollama_whose_window_is_enough_is_left_alone(launch, backend):
     assert (backend.seen[-1].json["model"], len(lines)) == ("m", 1)
 
 
+@pytest.mark.parametrize(
+    ("edit", "model"),
+    [("retries: 1", "derived"), ("model: other", "other"), ("upstream: '127.0.0.1:1'", "m")],
+)
+def test_the_derived_model_outlasts_an_edit_unless_that_names_another(edit, model):
+    order = Order(AGENTS["pi"], "m", None, ())
+    edited = parse(f"defaults: {{{edit}}}".encode(), "p")
+    pinned = profiles_for_the_run(order, parse(b"", "p"), "derived", edited)
+    assert pinned.for_model("any").model == model
+
+
 async def test_an_imitation_of_ollama_that_tells_no_window_is_still_used(launch, backend):
     backend.will(Ollama(refuses={"/api/generate": 404, "/api/create": 404}))
     status, _, lines = await finish(await launch("ask()"))
@@ -305,6 +319,17 @@ async def test_the_removal_is_signed_and_a_failed_one_is_reported(
         header,
     )
     assert f"Run: ollama rm {list(ollama.models)[-1]}" in result.stderr
+
+
+async def test_the_removal_trusts_the_private_ca(variables, new_backend):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path("ca.pem")
+    secure = await new_backend(context)
+    secure.own.clear()
+    secure.will(ollama := Ollama(memory=30000))
+    await run("run", "claude", "--upstream", secure.url, "--ca-file", "ca.pem", env=variables)
+    assert (len(ollama.deleted), list(ollama.models)) == (1, ["m:latest"])
 
 
 async def test_without_a_model_the_backends_are_listed(variables, backend):

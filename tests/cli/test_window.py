@@ -5,7 +5,7 @@ import json
 import pytest
 
 from proxy.cli.agents import AGENTS
-from proxy.cli.window import Choice, Window, choose, is_derived, new_model
+from proxy.cli.window import Choice, Window, choose, is_derived, new_model, notes
 from proxy.model.profile import Profile
 from proxy.upstream.discovery import DiscoveryError, Listing
 from tests.support.commands import run
@@ -62,6 +62,21 @@ def test_a_model_is_derived_only_if_that_gives_what_is_missing(window, asked, ch
 def test_a_window_that_is_too_small_is_refused_with_its_fix(window, asked, fix):
     with pytest.raises(DiscoveryError, match=f"opencode needs 16,000.*{fix}"):
         choose(window, OPENCODE, asked)
+
+
+@pytest.mark.parametrize(
+    ("window", "asked", "expected"),
+    [
+        (fixed(20000), None, []),
+        (fixed(20000), 16000, []),
+        (fixed(20000), 15999, ["opencode usually needs 16,000"]),
+        (fixed(20000), 20001, ["the backend reports 20,000"]),
+        (ollama(32768, limit=32768), 65536, ["the model can hold only 32,768"]),
+    ],
+)
+def test_a_doubtful_context_flag_gets_a_warning(window, asked, expected):
+    said = notes(window, OPENCODE, asked, choose(window, OPENCODE, asked).tokens, None)
+    assert all(note.startswith(words) for note, words in zip(said, expected, strict=True))
 
 
 @pytest.mark.parametrize("base", ["m:8b", "host:5000/team/m:" + "q" * 80])

@@ -1,23 +1,113 @@
+"""`toolmend demo`: the real proxy, in front of a backend that replays faulty replies."""
+
 import asyncio
 import contextlib
 import logging
 import random
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
 import click
 from aiohttp import web
-from yarl import URL
 
-from proxy.cli import display, options
-from proxy.cli.demo_replay import SCENES, TOOLS, Scene, backend
+from proxy.cli import display, embedded, options
 from proxy.config.profile_file import ProfileFile
 from proxy.model import Json
 from proxy.model.settings import Settings
 from proxy.server import process
-from proxy.server.app import serving
 from proxy.telemetry import logs
+
+_TEXT = {"type": "string"}
+_EDIT = {"type": "object", "properties": {"old": _TEXT, "new": _TEXT}, "required": ["old", "new"]}
+# This has the form of llama.cpp's fingerprints, so that the dashboard has a server to name.
+_FINGERPRINT = "b1-de70"
+
+
+def _tool(name: str, required: list[str], **properties: Json) -> Json:
+    schema = {"type": "object", "properties": properties, "required": required}
+    return {"type": "function", "function": {"name": name, "parameters": schema}}
+
+
+TOOLS = [
+    _tool("read_file", ["path"], path=_TEXT, limit={"type": "integer"}),
+    _tool("write_file", ["path", "content"], path=_TEXT, content=_TEXT),
+    _tool("edit_file", ["path", "edits"], path=_TEXT, edits={"type": "array", "items": _EDIT}),
+    _tool("run", ["argv"], argv={"type": "array", "items": _TEXT}),
+    _tool("get_weather", ["city"], city=_TEXT, unit={"enum": ["celsius", "fahrenheit"]}),
+]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One reply of the demo's backend.
+
+    It calls the tool `name` with the arguments `text`. If `name` is empty, `text` is its content
+    instead. `retry` replaces `text` in the answer to a re-ask.
+    """
+
+    title: str
+    name: str
+    text: str
+    retry: str = ""
+    finish: str = "tool_calls"
+
+
+SCENES = (
+    Scene("A valid call keeps its bytes", "read_file", '{ "path": "README.md" }'),
+    Scene("A trailing comma and a quoted number", "read_file", '{"path": "a.py", "limit": "40",}'),
+    Scene("The wrong name and key", "functions.ReadFile", '{"filePath": "a.py"}'),
+    Scene("A Python literal", "get_weather", "{'city': 'Oslo', 'unit': 'Celsius'}"),
+    Scene("An array sent as a string", "run", r'{"argv": "[\"git\", \"status\"]"}'),
+    Scene("Unescaped quotes", "write_file", '{"path": "hi.py", "content": "print("hi")"}'),
+    Scene("Keys at the wrong depth", "edit_file", '{"path": "a.py", "old": "x", "new": "y"}'),
+    Scene(
+        "A call leaked as text",
+        "",
+        "<function=get_weather><parameter=city>Lima</parameter></function>",
+        finish="stop",
+    ),
+    Scene(
+        "A call beside prose",
+        "",
+        'I will read it first.\n{"name": "read_file", "arguments": {"path": "a.py"}}',
+        finish="stop",
+    ),
+    Scene(
+        "A quotation is left alone",
+        "",
+        'To clean up, I would send `{"name": "run", "arguments": {"argv": ["rm", "a.py"]}}`.',
+        finish="stop",
+    ),
+    Scene("No single reading, so ask again", "get_weather", '{"loc": "Cork"}', '{"city": "Cork"}'),
+    Scene(
+        "Half a file is never delivered",
+        "write_file",
+        '{"path": "a.py", "content": "def ma',
+        finish="length",
+    ),
+)
+
+
+async def _replay(request: web.BaseRequest) -> web.Response:
+    """The demo's backend. It answers with the scene whose title is the request's prompt."""
+    if not request.path.endswith("/chat/completions"):
+        return web.json_response({"error": {"message": "the demo only chats"}}, status=404)
+    body = await request.json()
+    prompt = str(body["messages"][0]["content"])
+    scene = next((scene for scene in SCENES if prompt.startswith(scene.title)), SCENES[1])
+    text = scene.retry if scene.retry and len(body["messages"]) > 1 else scene.text
+    message: Json = {"role": "assistant", "content": None if scene.name else text}
+    if scene.name:
+        function = {"name": scene.name, "arguments": text}
+        message["tool_calls"] = [{"id": "call_1", "type": "function", "function": function}]
+    choice = {"index": 0, "message": message, "finish_reason": scene.finish}
+    usage = {"prompt_tokens": 180, "completion_tokens": 20, "total_tokens": 200}
+    head = {"id": "chatcmpl-demo", "object": "chat.completion", "model": body.get("model")}
+    rest = {"created": 0, "system_fingerprint": _FINGERPRINT, "choices": [choice], "usage": usage}
+    return web.json_response(head | rest)
+
 
 # The demo's made-up models: how often each makes a mistake, and the User-Agent of its client.
 _MODELS = {"demo-small": (0.55, "demo"), "demo-large": (0.15, "opencode/demo")}
@@ -41,22 +131,18 @@ def demo(stay: bool, port: int, as_json: bool) -> None:
 
 
 async def _run(folder: Path, port: int, stay: bool, as_json: bool) -> None:
-    listener, replay = process.listen(Settings.host, port), process.listen(Settings.host, 0)
-    url, upstream = (f"http://{Settings.host}:{s.getsockname()[1]}" for s in (listener, replay))
+    # An empty file of our own keeps the user's profiles from being found.
     (folder / "profiles.yaml").touch()
-    profiles = ProfileFile(folder / "profiles.yaml", URL(upstream))
     async with contextlib.AsyncExitStack() as stack:
-        runner = web.ServerRunner(web.Server(backend, access_log=None))
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, replay).start()
+        upstream = await stack.enter_async_context(embedded.backend(_replay))
+        profiles = ProfileFile(folder / "profiles.yaml", upstream)
         settings = Settings(store=folder / "telemetry.db", capture=True)
-        await stack.enter_async_context(serving(settings, profiles, listener))
-        client = await stack.enter_async_context(aiohttp.ClientSession(url))
+        proxy = await stack.enter_async_context(embedded.proxy(settings, profiles, port))
+        client = await stack.enter_async_context(aiohttp.ClientSession(proxy.url))
         rows = [await _play(client, scene, "demo-small") for scene in SCENES]
         (display.print_json if as_json else _show)(rows)
         if stay:
-            page = f"{url}/_toolmend/?since=1h"
+            page = f"{proxy.url}/_toolmend/?since=1h"
             click.echo(f"The dashboard is at {page} until you press Ctrl-C.", err=as_json)
             stack.callback(asyncio.create_task(_traffic(client)).cancel)
             await process.until_stopped()

@@ -1,7 +1,7 @@
 """Options and errors that several commands share."""
 
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,8 +9,8 @@ import click
 from yarl import URL
 
 from proxy.config.environment import default_store, upstream_url
-from proxy.config.profile_file import Adapt, ProfileFile
-from proxy.config.profile_parser import ProfileError, Use
+from proxy.config.profile_file import ProfileFile
+from proxy.config.profile_parser import Overrides, ProfileError, Use, parse_overrides
 from proxy.model.settings import DEFAULT_UPSTREAM
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,14 +21,14 @@ class BadInput(click.ClickException):
 
 
 def setting(flag: str, *names: str, **attributes: Any) -> Callable[[F], F]:
-    """An option that a TOOLMEND_ variable can also set."""
+    """An option that a variable can also set: TOOLMEND_MAX_BODY for --max-body."""
     variable = "TOOLMEND_" + flag.removeprefix("--").upper().replace("-", "_")
     attributes.setdefault("show_default", "default" in attributes)
     return click.option(flag, *names, envvar=variable, show_envvar=True, **attributes)
 
 
-def model_name(_: click.Context, __: click.Parameter, name: str) -> str:
-    if not (name.strip() and name.isprintable()):
+def model_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not (name.strip() and name.isprintable()):
         raise click.BadParameter("expected a model's name")
     return name
 
@@ -49,6 +49,13 @@ def _certificates(_: click.Context, __: click.Parameter, path: Path | None) -> P
     return path
 
 
+def _overrides(_: click.Context, __: click.Parameter, assignments: Sequence[str]) -> Overrides:
+    try:
+        return parse_overrides(assignments)
+    except ProfileError as error:
+        raise BadInput(str(error)) from None
+
+
 FILE = click.Path(dir_okay=False, path_type=Path)
 upstream = setting(
     "--upstream",
@@ -62,6 +69,14 @@ profiles = setting(
     type=FILE,
     show_default="./profiles.yaml, then $XDG_CONFIG_HOME/toolmend/profiles.yaml",
     help="Settings for each model.",
+)
+overrides = setting(
+    "--set",
+    "overrides",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_overrides,
+    help="A profile key for every model, as in retries=1. It wins over the file. Repeatable.",
 )
 ca_file = setting(
     "--ca-file", type=FILE, callback=_certificates, help="A private CA to trust for HTTPS backends."
@@ -82,10 +97,10 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def load_profiles(
     path: Path | None,
     upstream: URL | None = None,
-    adapt: Adapt | None = None,
+    overrides: Overrides | None = None,
     use: Use = "with backends",
 ) -> ProfileFile:
     try:
-        return ProfileFile(path, upstream, adapt, use)
+        return ProfileFile(path, upstream, use, overrides)
     except ProfileError as error:
         raise BadInput(str(error)) from None

@@ -14,7 +14,14 @@ from pathlib import Path
 from yarl import URL
 
 from proxy.config.environment import xdg_folder
-from proxy.config.profile_parser import ProfileError, Use, is_of_another_program, parse
+from proxy.config.profile_parser import (
+    Overrides,
+    ProfileError,
+    Use,
+    is_of_another_program,
+    overridden,
+    parse,
+)
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import is_loopback, shown
 
@@ -27,34 +34,42 @@ _Stamp = tuple[int, int, int]
 
 
 class ProfileFile:
-    """`current` is always a whole, valid set of profiles.
+    """The profiles in use. `current` is always a whole, valid set, even while the file is broken.
 
-    `upstream` overrides their default, and each version of the file goes through `adapt`. If no
-    path is `given`, the working directory is tried, and then the user's own folder. `notes` tell
-    the user what was passed over or overruled.
+    If no path is `given`, the working directory is tried, and then the user's own folder.
+    `upstream` replaces the file's default backend, and `overrides` are the values of --set, which
+    win over every version of the file. `notes` tell the user what was passed over or overruled.
     """
 
     def __init__(
         self,
         given: Path | None,
         upstream: URL | None,
-        adapt: Adapt | None = None,
         use: Use = "with backends",
+        overrides: Overrides | None = None,
     ) -> None:
-        self._given, self._upstream, self._adapt, self._use = given, upstream, adapt, use
+        self._given, self._use, self._overrides = given, use, overrides or {}
+        self._upstream: URL | None = self._overrides.get("upstream", upstream)
+        self._adapt: Adapt = lambda profiles: profiles
         self._users_own = xdg_folder("XDG_CONFIG_HOME", ".config") / "profiles.yaml"
         self.error: str | None = None  # why the file as it is now is not in use
         self.path = given
         self._loaded = self._stamps()
         self.current, self.path, self.notes = self._load()
 
+    def adapt(self, change: Adapt) -> None:
+        """Pass the current profiles through `change`, and every later version of the file too."""
+        self._adapt = change
+        self.current = change(self.current)
+
     async def follow(self) -> None:
+        """Reload the file whenever it changes, until cancelled. A broken version is only logged."""
         seen = self._loaded
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             previous, seen = seen, self._stamps()
-            # Editors empty or move a file before they write it, so it must be there, and must
-            # hold still for one look.
+            # Editors empty or move a file before they write it. So it is read only if it exists,
+            # and has not changed between two polls.
             if seen != previous or seen == self._loaded or (self.path and self.path not in seen):
                 continue
             self._loaded = seen
@@ -70,7 +85,7 @@ class ProfileFile:
                 log.warning("%s", note)
 
     def _stamps(self) -> dict[Path, _Stamp]:
-        """For each file that could matter and is there, what changes when it is saved."""
+        """The time, size and inode of each candidate file that exists. Saving changes them."""
         stamps = {}
         for path in [self._given] if self._given else [_NEARBY, self._users_own]:
             try:
@@ -82,7 +97,8 @@ class ProfileFile:
 
     def _load(self) -> tuple[Profiles, Path | None, list[str]]:
         path, notes = self.path, []
-        if path is None and _NEARBY in self._loaded:  # a file in use is never replaced by another
+        # Once a file is in use, another one that appears later does not replace it.
+        if path is None and _NEARBY in self._loaded:
             if _is_unrelated(_NEARBY):
                 notes.append(f"{_NEARBY.absolute()} is no file of toolmend's, so it is not used")
             else:
@@ -91,10 +107,10 @@ class ProfileFile:
         profiles = _read(path, self._upstream, self._use)
         if not self._given and path == _NEARBY and path.resolve() != self._users_own.resolve():
             profiles, notes = self._guarded(profiles)
-        return self._adapt(profiles) if self._adapt else profiles, path, notes
+        return self._adapt(overridden(profiles, self._overrides)), path, notes
 
     def _guarded(self, found: Profiles) -> tuple[Profiles, list[str]]:
-        """What a file that was only found may do, and a note on each thing that it may not."""
+        """Limit a file that was only found, and give a note for the user on each limit."""
         notes, upstream = [], self._upstream
         urls = [each.upstream for each in found.everyone] if self._use == "with backends" else []
         if upstream and any(url != upstream for url in urls):
@@ -112,7 +128,7 @@ class ProfileFile:
 
 
 def _sent_to(upstream: URL, profile: Profile) -> Profile:
-    """A key that the file meant for another backend stays behind."""
+    """Point `profile` at `upstream`. If it named another backend, that one's key is dropped."""
     is_there = profile.upstream == upstream
     return profile if is_there else replace(profile, upstream=upstream, api_key=None)
 
@@ -126,7 +142,7 @@ def _read(path: Path | None, upstream: URL | None, use: Use) -> Profiles:
 
 
 def _is_unrelated(path: Path) -> bool:
-    """Other programs keep a profiles.yaml too."""
+    """Whether the file belongs to another program, since several use the name profiles.yaml."""
     try:
         data = path.read_bytes()
         parse(data, path.name, use="offline")

@@ -1,10 +1,13 @@
-"""Reading profiles.yaml. It works on YAML's nodes, which keep their lines and their text, so that
-a model named 3.10 or a tool named `on` stays what was typed."""
+"""Reading profiles.yaml, and the same keys from --set.
+
+The parser works on YAML's nodes and not on loaded values. Nodes know their lines, which errors
+need, and keep their text, so that a model named 3.10 or a tool named `on` stays what was typed.
+"""
 
 import os
 import re
-from collections.abc import Callable, Collection
-from dataclasses import fields
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import fields, replace
 from typing import Any, Literal, get_args
 
 import yaml
@@ -22,8 +25,11 @@ from repair.internal import RULES, FieldRepair, UnknownKeys
 
 FORMAT_VERSION = 1
 Use = Literal["with backends", "offline"]
+Overrides = Mapping[str, Any]  # the values of --set, by profile key
 _Readers = dict[str, Callable[[yaml.Node], object]]
 _MERGED_KEYS = ("aliases", "tool_repairs")
+_BACKEND_KEYS = ("upstream", "api_key_env")
+_TOO_DEEP = "an anchor refers to itself, or the nesting is too deep"
 _MAX_RETRIES = 10
 _BOOLEANS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(
     ("false", "no", "off"), False
@@ -44,7 +50,11 @@ class _Mistake(Exception):
 def parse(
     data: bytes, filename: str, upstream: URL | None = None, use: Use = "with backends"
 ) -> Profiles:
-    """`upstream` takes the place of the backend in `defaults`. Offline, no key is read."""
+    """The profiles in a file's bytes. A mistake raises ProfileError, with its line.
+
+    `upstream` replaces the backend in `defaults`. For "offline" use no backend is contacted, so the
+    variable that `api_key_env` names need not be set.
+    """
     readers = _KEYS if use == "with backends" else _KEYS | {"api_key_env": lambda node: None}
     try:
         return _profiles(yaml.compose(data, yaml.SafeLoader), upstream, readers)
@@ -60,12 +70,63 @@ def parse(
         line = data.count(b"\n", 0, escape.start() if escape else 0) + 1
         message = "a \\U escape is beyond Unicode; use single quotes to keep a backslash"
     except RecursionError:
-        line, message = 1, "an anchor refers to itself, or the nesting is too deep"
+        line, message = 1, _TOO_DEEP
     raise ProfileError(f"{filename}:{line}: {message}")
 
 
+def parse_overrides(assignments: Iterable[str]) -> Overrides:
+    """Read the KEY=VALUE texts of --set. Each is checked as the line `KEY: VALUE` in a file is."""
+    pairs = []
+    for assignment in assignments:
+        key, _, value = assignment.partition("=")
+        try:
+            node = yaml.compose(value, yaml.SafeLoader)
+        except yaml.MarkedYAMLError as error:
+            advice = 'Check its quotes and brackets, and put quotes around a name such as "*coder".'
+            raise ProfileError(
+                f"--set: this is not valid YAML: {error.problem}. {advice}"
+            ) from None
+        except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
+            raise ProfileError("--set: a value cannot be read as YAML") from None
+        if node is None:  # The text is not repeated, since it may be an API key.
+            raise ProfileError("--set: expected KEY=VALUE, such as retries=1")
+        pairs.append((yaml.ScalarNode("tag:yaml.org,2002:str", key, node.start_mark), node))
+    try:
+        return _settings(yaml.MappingNode("tag:yaml.org,2002:map", pairs), _KEYS)
+    except _Mistake as mistake:
+        raise ProfileError(f"--set: {mistake.message}") from None
+    except RecursionError:
+        raise ProfileError(f"--set: {_TOO_DEEP}") from None
+
+
+def overridden(profiles: Profiles, overrides: Overrides) -> Profiles:
+    """Lay `overrides` over every profile, as a file's entry is laid over its `defaults`.
+
+    Two keys are about the default backend alone. `upstream` is left to `parse`, which takes it as
+    it takes --upstream. `api_key_env` applies only to the profiles that use the default backend,
+    because one backend's key must not go to another.
+    """
+    plain = {key: value for key, value in overrides.items() if key not in _BACKEND_KEYS}
+    of_posture = {key: plain.pop(key) for key in _POSTURE_KEYS if key in plain}
+
+    def changed(profile: Profile) -> Profile:
+        if "api_key_env" in overrides and profile.upstream == profiles.defaults.upstream:
+            profile = replace(profile, api_key=overrides["api_key_env"])
+        current = {key: getattr(profile.posture, key) for key in _POSTURE_KEYS}
+        return replace(profile, posture=Posture(**_overlaid(current, of_posture)), **plain)
+
+    return Profiles(
+        changed(profiles.defaults),
+        {pattern: changed(profile) for pattern, profile in profiles.by_pattern.items()},
+        profiles.ceiling and overridden(profiles.ceiling, overrides),
+    )
+
+
 def is_of_another_program(data: bytes) -> bool:
-    """Whether a file that `parse` rejects lacks our sections, or any key like ours below them."""
+    """Whether a file that `parse` has rejected is another program's, and not ours with a mistake.
+
+    It counts as ours if it has a `defaults` or `profiles` section and a key that is like ours.
+    """
     text = data.replace(b"\0", b"").decode("ascii", "ignore")
     keys = set(re.findall(r"(\w+)\s*:", text))
     is_ours = (process.extractOne(key, keys, scorer=fuzz.ratio, score_cutoff=75) for key in _KEYS)
@@ -102,7 +163,10 @@ def _profiles(root: yaml.Node | None, upstream: URL | None, readers: _Readers) -
 
 
 def _top(root: yaml.Node) -> tuple[dict[str, yaml.Node], list[yaml.Node]]:
-    """The top level, and its `profiles` sections. Advice that is pasted at the end adds one."""
+    """The top-level keys, and every `profiles` section.
+
+    That key alone may be repeated, so that advice can be pasted at the end of the file.
+    """
     pairs = root.value if isinstance(root, yaml.MappingNode) else []
     later = [pair for pair in pairs if pair[0].value == "profiles"][1:]
     if later:
@@ -112,7 +176,7 @@ def _top(root: yaml.Node) -> tuple[dict[str, yaml.Node], list[yaml.Node]]:
 
 
 def _entries(sections: list[yaml.Node], readers: _Readers) -> dict[str, dict[str, Any]]:
-    """A later section adds to an entry of an earlier one."""
+    """The settings for each pattern. If two sections have a pattern, the later one adds to it."""
     entries: dict[str, dict[str, Any]] = {}
     spellings: dict[str, str] = {}
     for section in sections:
@@ -127,11 +191,15 @@ def _entries(sections: list[yaml.Node], readers: _Readers) -> dict[str, dict[str
 
 
 def _overlaid(base: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    return base | own | {key: base.get(key, {}) | own.get(key, {}) for key in _MERGED_KEYS}
+    """`own` replaces the values in `base`, except that it adds to `aliases` and `tool_repairs`."""
+    return base | own | {key: {**base.get(key, {}), **own.get(key, {})} for key in _MERGED_KEYS}
 
 
 def _moved(settings: dict[str, Any], upstream: URL | None) -> dict[str, Any]:
-    """A key that the file gives for a backend that it names does not follow to another."""
+    """Apply --upstream to `settings`.
+
+    If they name a different backend, their key was meant for that one, and is dropped.
+    """
     if upstream is None or settings.get("upstream") == upstream:
         return settings
     key = None if "upstream" in settings else settings.get("api_key_env")
@@ -239,7 +307,7 @@ def _api_key(node: yaml.Node) -> str:
     name = _text(node)
     key = os.environ.get(name, "").strip()
     if not key or not key.isprintable():
-        # What stands here may be the key itself, pasted by mistake.
+        # The user may have pasted the key itself here, so only a variable's name is quoted.
         which = name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "that it names"
         raise _Mistake(node, f"the variable {which} is not set; export it with the backend's key")
     return key

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from bench.processes import free_port
-from proxy.cli.trial.reply import TrialCall, TrialReply
+from proxy.cli.trial.task import TrialCall, TrialReply
 from proxy.cli.trial.tasks import TASKS
 from proxy.config.profile_parser import parse
 from tests.support import ROOT
@@ -303,6 +303,12 @@ async def test_it_gives_the_dashboards_advice_too(backend, report):
     assert recommended(await report("shell-*")) == {"aliases": {"incantation": "command"}}
 
 
+async def test_set_gives_a_profile_key_without_a_file(backend, trial):
+    backend.will(calls("{}", name="bash"))
+    await trial("shell-next", flags=["--set", "retries=1"])
+    assert len(backend.seen) == 2
+
+
 async def test_a_model_without_tools_is_lost_without_repair(backend, report):
     backend.will(fails(400, {"error": {"message": "m does not support tools"}}), LEAKED_KILL)
     [task] = (await report("shell-next"))["tasks"]
@@ -350,11 +356,19 @@ async def test_a_backend_that_fails_midway_leaves_a_partial_report(backend, tria
     assert (result.exit_code, found["complete"], len(found["tasks"])) == (1, False, 1)
 
 
-async def test_mistakes_are_named(trial):
+async def test_a_model_that_a_gateway_does_not_list_is_tried(backend, trial):
+    backend.will(KILL)
+    result = await trial("shell-next", model="other")
+    assert (result.exit_code, backend.seen[0].json["model"]) == (0, "other")
+    assert 'does not list the model "other"' in result.stderr
+
+
+async def test_mistakes_are_named(backend, trial):
+    backend.is_a("vllm")
     missing, unknown = await trial(model="other"), await trial("edits")
     down = await run("trial", "m", "--upstream", f"127.0.0.1:{free_port()}")
     assert (missing.exit_code, unknown.exit_code, down.exit_code) == (1, 2, 1)
-    assert 'does not list the model "other"' in missing.stderr
+    assert 'has no model "other"' in missing.stderr
     assert "no task matches 'edits'. They are: edit-one" in unknown.stderr
     assert "cannot be reached" in down.stderr
 

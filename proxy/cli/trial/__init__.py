@@ -16,10 +16,11 @@ from yarl import URL
 from proxy.cli import display, options
 from proxy.cli.options import setting
 from proxy.cli.trial.report import Report
-from proxy.cli.trial.result import TaskResult, graded
 from proxy.cli.trial.rig import BackendFailed, Subject, rigged
-from proxy.cli.trial.task import Task
+from proxy.cli.trial.task import Task, TaskResult, graded
 from proxy.cli.trial.tasks import TASKS
+from proxy.config.profile_file import ProfileFile
+from proxy.config.profile_parser import Overrides
 from proxy.model.errors import ApiError
 from proxy.model.profile import Profiles
 from proxy.server import process
@@ -60,6 +61,7 @@ def _chosen(_: click.Context, __: click.Parameter, patterns: Sequence[str]) -> S
 )
 @options.upstream
 @options.profiles
+@options.overrides
 @options.ca_file
 @options.as_json
 def trial(
@@ -68,6 +70,7 @@ def trial(
     max_tokens: int,
     upstream: URL | None,
     profiles: Path | None,
+    overrides: Overrides,
     ca_file: Path | None,
     as_json: bool,
 ) -> None:
@@ -79,18 +82,18 @@ def trial(
     Exits with 1 if the backend or the model is missing or fails, 2 for a mistake in the flags or
     the profiles, and 130 on Ctrl-C. The tasks that were finished are still reported.
     """
-    file = options.load_profiles(profiles, upstream)
+    file = options.load_profiles(profiles, upstream, overrides)
     for note in file.notes:
-        click.echo(display.inert(note), err=True)
-    subject = Subject(model, file.current.for_model(model), file.path, ca_file, max_tokens)
+        display.say(note)
+    subject = Subject(model, file.current.for_model(model), ca_file, max_tokens)
+    entry = next(iter(file.current.matches(model)), None)
     # The proxy's log would repeat the report, and break up the progress bar.
     logging.getLogger("toolmend").addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory(prefix="toolmend-") as folder:
         store = Path(folder, "telemetry.db")
-        results, failure = process.run_loop(_ask_all(subject, tasks, store))
+        results, failure = process.run_loop(_ask_all(subject, file, tasks, store))
         summary = queries.summary(store, queries.seconds("52w"))
     advice = advice_for(summary, Profiles(subject.on_trial), graded(results))
-    entry = next(iter(file.current.matches(model)), None)
     advice = [row for row in advice if row["settings"]]
     report = Report(subject, entry, len(tasks), results, advice)
     if results and as_json:
@@ -105,12 +108,12 @@ def trial(
 
 
 async def _ask_all(
-    subject: Subject, tasks: Sequence[Task], store: Path
+    subject: Subject, file: ProfileFile, tasks: Sequence[Task], store: Path
 ) -> tuple[list[TaskResult], click.ClickException | None]:
-    """The results, and what cut them short."""
+    """Return the results of the finished tasks, and the error that ended the trial, if any."""
     results: list[TaskResult] = []
     try:
-        async with rigged(subject, store) as rig:
+        async with rigged(subject, file, store) as rig:
             with _progress() as progress:
                 bar = progress.add_task("", total=len(tasks))
                 for task in tasks:
@@ -120,14 +123,14 @@ async def _ask_all(
                     progress.advance(bar)
     except _FAILURES as error:
         return results, click.ClickException(display.inert(error))
-    except asyncio.CancelledError:  # which is how Ctrl-C reaches a coroutine
+    except asyncio.CancelledError:  # asyncio turns Ctrl-C into a cancellation
         return results, Interrupted(f"Interrupted after {len(results)} of {len(tasks)} tasks.")
     return results, None
 
 
 def _progress() -> Progress:
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), "{task.description}"
-    # It redraws seldom: the model may be running on this very CPU.
+    # It is redrawn only once a second, because the model may be running on the same CPU.
     return Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=1)
 
 

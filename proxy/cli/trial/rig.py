@@ -1,28 +1,75 @@
-"""The trial's own proxy, which stands before a recorder, which stands before the backend."""
+"""Asking a task without repair and with it, from one generation.
+
+Requests go from the trial to its own proxy, from there to a recorder, and from there to the
+backend. The recorder first asks the backend directly. It then gives the proxy that same answer.
+"""
 
 import contextlib
-import socket
+import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from aiohttp import web
 from multidict import CIMultiDict
-from yarl import URL
 
-from proxy.cli import options
-from proxy.cli.trial.recorder import CHAT, Recorder
-from proxy.cli.trial.reply import TrialReply, read_reply
-from proxy.cli.trial.result import TaskResult
-from proxy.cli.trial.task import Task
+from proxy.cli import embedded
+from proxy.cli.trial.task import Task, TaskResult, TrialReply, read_reply
+from proxy.config.profile_file import ProfileFile
+from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings
-from proxy.server import process
-from proxy.server.app import serving
 from proxy.server.relay import OUTCOME
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import Discovery
 
-# A rejected request or a parser's failure is a result. Any other error says nothing of the model.
+CHAT = "/v1/chat/completions"
+_Recorded = tuple[int, bytes, str]  # a status, a body and its type
+
+
+class Recorder:
+    """The proxy's backend. It replays its recording once, and relays every other request.
+
+    The recording is replayed only to a request with the very same bytes. Relayed requests get the
+    user's key for the backend, so the recorder serves only callers who send its own random `key`.
+    `generations` counts the answers served since the last recording, and `shared_a_generation`
+    says whether the recording was one of them.
+    """
+
+    def __init__(self, backends: Backends, profile: Profile) -> None:
+        self._backends, self._profile = backends, profile
+        self._recording: dict[bytes, _Recorded] = {}
+        self.key = secrets.token_urlsafe()
+        self.generations, self.shared_a_generation = 0, False
+
+    async def record(self, request: bytes) -> tuple[int, bytes]:
+        answer = await self._fetch(CHAT, request)
+        self._recording = {request: answer}
+        self.generations, self.shared_a_generation = 0, False
+        return answer[:2]
+
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        if http.headers.get("Authorization") != f"Bearer {self.key}":
+            return web.Response(status=401)
+        request = await http.read()
+        try:
+            recorded = self._recording.pop(request, None)
+            status, body, kind = recorded or await self._fetch(http.path_qs, request)
+        except ApiError as error:
+            return web.json_response({"error": {"message": str(error)}}, status=error.status)
+        if http.path == CHAT and status in (200, 500):  # a server's parser fails with a 500
+            self.generations += 1
+            self.shared_a_generation |= recorded is not None
+        return web.Response(status=status, body=body, content_type=kind)
+
+    async def _fetch(self, target: str, request: bytes) -> _Recorded:
+        backends, profile = self._backends, self._profile
+        async with await backends.ask(profile, target, CIMultiDict(), request or None) as response:
+            return response.status, await backends.read(response, profile), response.content_type
+
+
+# A rejected request or a failure of the server's parser is a result. Any other status says nothing
+# about the model, and ends the trial.
 _RESULTS = (200, 400, 422, 500)
 
 
@@ -32,11 +79,10 @@ class BackendFailed(Exception):
 
 @dataclass(frozen=True)
 class Subject:
-    """What is on trial. `profile` is the user's for the model, from the file `profiles`."""
+    """What is on trial. `profile` is the one that the user's file gives for `model`."""
 
     model: str
     profile: Profile
-    profiles: Path | None
     ca_file: Path | None
     max_tokens: int
 
@@ -46,13 +92,13 @@ class Subject:
 
     @property
     def on_trial(self) -> Profile:
-        """The user's profile, less whatever would keep repair from the tasks' tools."""
+        """The user's profile with repair turned on, and no allowlist to hide a task's tools."""
         return replace(self.profile, model=None, repair=True, observe=False, tools=None)
 
 
 @dataclass(frozen=True)
 class Rig:
-    """`proxy` says where the trial's proxy is, and its key."""
+    """The running servers of a trial. `proxy` holds the URL and the key of the trial's proxy."""
 
     subject: Subject
     backends: Backends
@@ -77,28 +123,22 @@ class Rig:
 
 
 @contextlib.asynccontextmanager
-async def rigged(subject: Subject, store: Path) -> AsyncIterator[Rig]:
-    # No limit on how long a slow model may take.
-    settings = Settings(ca_file=subject.ca_file, store=store, idle_timeout=0, drain_timeout=0.2)
+async def rigged(subject: Subject, file: ProfileFile, store: Path) -> AsyncIterator[Rig]:
+    """Start the recorder and the proxy. From here on, `file` sends every model to the recorder."""
+    # An idle timeout of 0 means none, since a model on a CPU may take very long.
+    settings = Settings(ca_file=subject.ca_file, store=store, idle_timeout=0)
     async with contextlib.AsyncExitStack() as stack:
         backends = Backends(settings)
         stack.push_async_callback(backends.close)
-        await Discovery(backends, subject.profile).find(subject.backend_name)
+        await embedded.find_model(Discovery(backends, subject.profile), subject.backend_name)
 
         recorder = Recorder(backends, subject.profile)
-        back, front = (process.listen(settings.host, 0) for _ in range(2))
-        await stack.enter_async_context(recorder.serving(back))
-        pinned = Profiles(replace(subject.on_trial, upstream=_url(back), api_key=recorder.key))
-        file = options.load_profiles(subject.profiles, adapt=lambda _: pinned)
-        await stack.enter_async_context(
-            serving(replace(settings, api_keys=(recorder.key,)), file, front)
-        )
-        yield Rig(subject, backends, recorder, Profile(upstream=_url(front), api_key=recorder.key))
-
-
-def _url(listener: socket.socket) -> URL:
-    host, port = listener.getsockname()
-    return URL.build(scheme="http", host=host, port=port)
+        recorder_url = await stack.enter_async_context(embedded.backend(recorder.handle))
+        pinned = Profiles(replace(subject.on_trial, upstream=recorder_url, api_key=recorder.key))
+        file.adapt(lambda _: pinned)
+        guarded = replace(settings, api_keys=(recorder.key,))
+        proxy = await stack.enter_async_context(embedded.proxy(guarded, file))
+        yield Rig(subject, backends, recorder, Profile(upstream=proxy.url, api_key=recorder.key))
 
 
 def _reply(status: int, body: bytes) -> TrialReply:

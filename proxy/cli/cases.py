@@ -13,7 +13,10 @@ _FINISHES = {"length": "length", "unknown": None}
 
 
 def case_of(capture: Json, profile: dict[str, Json], version: str) -> dict[str, Json]:
-    """It expects what the first answer became. Nothing in it says who sent the request."""
+    """Make a case from a capture. It expects what toolmend did with the first answer.
+
+    The request's id and the key's name are left out, so the case does not say who sent it.
+    """
     said, client = capture["arguments"], capture["client"]
     calls = [] if capture["leaked"] else [{"name": capture["name"], "arguments": said}]
     finish = _FINISHES.get(capture["ending"], "tool_calls" if calls else "stop")
@@ -44,6 +47,7 @@ def is_a_case(document: Json) -> bool:
 
 
 def profile_of(case: Json, name: str) -> Profile | None:
+    """Return the profile that a report was made under, if it has one. `name` is for errors."""
     match case:
         case {"toolmend": {"profile": dict(settings)}}:
             try:
@@ -55,7 +59,7 @@ def profile_of(case: Json, name: str) -> Profile | None:
 
 
 def exchange_of(case: Json, name: str) -> tuple[dict[str, Json], bytes]:
-    """The request's fields, and the backend's response in Chat Completions."""
+    """Return a case's request fields, and its reply as a Chat Completions response."""
     try:
         reply = case["reply"]
         if "deltas" in reply:

@@ -44,7 +44,7 @@ def report(
         numbers = listed([str(each["id"]) for each in (found, *others)])
         raise BadInput(f"that request has several captures; give one of {numbers}")
     settings = found["profile"]
-    if settings is None:  # an older toolmend kept none
+    if settings is None:  # the capture was migrated from a store that kept no profiles
         file = options.load_profiles(profiles, use="offline")
         settings = file.current.for_model(found["model"]).settings()
     case = cases.case_of(found, settings, version("toolmend"))

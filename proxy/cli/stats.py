@@ -14,6 +14,7 @@ from proxy.telemetry.figures import FATES
 _TURN_COLUMNS = ("turns", "ok without", "ok with proxy", "re-asks", "re-ask tokens")
 _TOOL_COLUMNS = ("model", "tool", "calls", "clean", "repaired", "reasked", "refused")
 _CAPTURE_COLUMNS = ("id", "model", "tool", "shape", "outcome", "request_id")
+_WOULD = {"repaired": "would_repair", "refused": "would_refuse"}
 _ACTION_COLUMNS = ("kind", "name", "count", "detail")
 _LATEST_CAPTURES = 10
 
@@ -46,7 +47,9 @@ def stats(
         raise options.BadInput(f"--since: {error}") from None
     except (sqlite3.Error, OSError) as error:
         raise options.BadInput(f"{store} cannot be read: {error}") from None
-    summary["captures"] = [{key: row[key] for key in _CAPTURE_COLUMNS} for row in recent]
+    summary["captures"] = [
+        {key: row[key] for key in (*_CAPTURE_COLUMNS, "observed")} for row in recent
+    ]
     summary["advice"] = advice_for(summary, _profiles(profiles))
     if as_json:
         display.print_json(summary)
@@ -61,7 +64,10 @@ def stats(
 
 
 def _profiles(given: Path | None) -> Profiles:
-    """The figures do not depend on them, so a faulty file that was only found is no failure."""
+    """Load the profiles, which only the advice needs.
+
+    A mistake in a file that the user named is an error. In a file that we found, it is a warning.
+    """
     try:
         return options.load_profiles(given, use="offline").current
     except options.BadInput as error:
@@ -73,7 +79,7 @@ def _profiles(given: Path | None) -> Profiles:
 
 def _show_other_traffic(summary: Json) -> None:
     rows = [[row[key] for key in ("count", "detail")] for row in summary["troubles"]]
-    display.table("Requests that are in none of these figures", ("count", "what"), rows)
+    display.table("Requests that failed or were not checked", ("count", "what"), rows)
 
 
 def _show_turns(summary: Json) -> None:
@@ -111,16 +117,17 @@ def _show_turns(summary: Json) -> None:
 
 def _show_calls(summary: Json) -> None:
     fates = [fate for fate in FATES if any(row[fate] for row in summary["rules"])]
-    observed = ["observed"] if any(row["observed"] for row in summary["tools"]) else []
+    tools = list(map(_without_the_observed, summary["tools"]))
+    observed = list(_WOULD.values()) if any(row["observed"] for row in tools) else []
     for title, columns, rows in (
         ("Commonest faults", ("rule", "count", *fates, "title"), summary["rules"]),
         ("Stalls", ("rule", "seen", "result"), summary["stalls"]),
-        ("By tool", (*_TOOL_COLUMNS, *observed), summary["tools"]),
+        ("By tool", (*_TOOL_COLUMNS, *observed), tools),
         ("Last resorts, and changes to requests and replies", _ACTION_COLUMNS, summary["actions"]),
         (
             "Latest captures, for `check --capture ID` and `report ID`",
             _CAPTURE_COLUMNS,
-            summary["captures"],
+            list(map(_with_its_fate, summary["captures"])),
         ),
     ):
         heads = [column.replace("_", " ") for column in columns]
@@ -129,13 +136,24 @@ def _show_calls(summary: Json) -> None:
         display.line(f"Only the first {queries.MAX_ROWS} rows are shown of: {', '.join(cut)}.\n")
 
 
+def _without_the_observed(tool: Json) -> Json:
+    """Count a call as repaired or refused only if that really happened."""
+    return tool | {outcome: tool[outcome] - tool[would] for outcome, would in _WOULD.items()}
+
+
+def _with_its_fate(capture: Json) -> Json:
+    would = "would be " if capture["observed"] else ""
+    return capture | {"outcome": would + capture["outcome"]}
+
+
 def _show_advice(advice: list[Json]) -> None:
     for row in advice:
         display.line(f"{row['title']} ({row['model']})", "yellow")
-        display.line("\n".join(filter(None, (row["text"], row["command"]))) + "\n", indent=2)
+        parts = row["text"], row["scope"], row["command"]
+        display.line("\n".join(filter(None, parts)) + "\n", indent=2)
     if lines := profile_lines(advice):
         display.line("Add the lines that you agree with to the end of profiles.yaml:\n")
-        display.line(lines)
+        display.line(lines.rstrip())
 
 
 def _turns(row: Json) -> list[object]:

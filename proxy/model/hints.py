@@ -1,12 +1,17 @@
-"""Every change and refusal in a verdict, as rows that hold no argument's value."""
+"""The one record of a turn, and the hints that are made from it.
+
+`steps_of` lists all that happened in a turn as rows. The response's `toolmend` object, the log,
+the metrics and the store are all made from those rows. A hint is a row as others are shown it: it
+names a tool, a rule and a path, and never holds an argument's value.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypedDict
 
 from proxy.model.calls import AllowedTools
 from proxy.model.rules import RUNAWAY
-from proxy.model.verdict import Judged, Verdict
+from proxy.model.verdict import Judged, Reask, ReaskResult, Settled, Step, Verdict
 from repair import Repaired, Unrepairable
 from repair.internal import RULES, Path, Rule, fold, show_path
 
@@ -20,60 +25,110 @@ class HintRow(TypedDict):
     detail: str
 
 
-def row(tool: str, rule: Rule, path: str = "$") -> HintRow:
-    return HintRow(tool=tool, rule=rule.id, path=path, detail=rule.detail)
+def steps_of(settled: Settled) -> tuple[Step, ...]:
+    """List what happened: in the first answer, then in each re-ask, and last on the way out."""
+    steps: list[Step] = []
+    for verdict in settled.first:
+        steps += _verdict_steps(verdict, 0)
+        if (doubt := verdict.doubt) and (settled.reasks or verdict.stall):
+            tool = doubt.tools[0] if len(doubt.tools) == 1 else ""
+            steps.append(Step(0, "doubt", "doubted", doubt.rule, tool, verdict=verdict))
+    for attempt, reask in enumerate(settled.reasks, 1):
+        if reask.verdict:
+            steps += _verdict_steps(reask.verdict, attempt)
+        is_accepted = settled.outcome == "reasked" and attempt == len(settled.reasks)
+        result = "accepted" if is_accepted else _why_not_accepted(reask)
+        steps.append(Step(attempt, "reask", result, verdict=reask.verdict))
+    is_refused = settled.outcome == "refused"
+    for rule in settled.rules:
+        steps.append(Step(0, "delivery", "refused" if is_refused else "repaired", rule))
+    return tuple(steps)
 
 
-def call_hints(judged: Judged) -> list[HintRow]:
-    """For the client, which has the call itself, and for a capture."""
-    outcome, tool = judged.outcome, _name(judged)
+def _why_not_accepted(reask: Reask) -> ReaskResult:
+    if reask.verdict is None:
+        return "failed"
+    if reask.verdict.refusals or reask.verdict.stall:
+        return "faulty"
+    return "unused" if reask.verdict.judged else "words"
+
+
+def _verdict_steps(verdict: Verdict, attempt: int) -> Iterator[Step]:
+    for number, judged in enumerate(verdict.judged):
+        status, tool = judged.status, judged.tool
+        for rule, path, detail in _findings(judged) or [(None, (), "")]:
+            yield Step(attempt, "call", status, rule, tool, path, detail, verdict, number)
+    for rule in verdict.rules:
+        yield Step(attempt, "reply", "repaired", rule, verdict=verdict)
+    if verdict.stall is RUNAWAY:  # a flood needs no row here, since it is a refused call
+        yield Step(attempt, "runaway", "refused", RUNAWAY, verdict=verdict)
+    if verdict.problem:
+        yield Step(attempt, "problem", "refused", RULES[verdict.problem.reason], verdict=verdict)
+
+
+def _findings(judged: Judged) -> list[tuple[Rule | None, Path, str]]:
+    """List each rule that changed or refused the call, with its place and its own words."""
+    outcome = judged.outcome
     if isinstance(outcome, Unrepairable):
-        return [row(tool, rule, show_path(path)) for rule, path in _findings(judged)]
+        faults = [(fault.reason, fault.path) for fault in outcome.faults] or [(outcome.reason, ())]
+        return [(RULES[reason], path, "") for reason, path in faults]
     hints = outcome.hints if isinstance(outcome, Repaired) else ()
+    return [(RULES[hint.rule], hint.steps, hint.detail) for hint in hints]
+
+
+def row(tool: str, rule: Rule, path: str = "$", detail: str = "") -> HintRow:
+    return HintRow(tool=tool, rule=rule.id, path=path, detail=detail or rule.detail)
+
+
+def client_hints(steps: Iterable[Step]) -> list[HintRow]:
+    """Make the hints for the client. It has the call itself, so every key is written out."""
     return [
-        HintRow(tool=tool, rule=hint.rule, path=hint.path, detail=hint.detail) for hint in hints
+        row(_name(step.judged) if step.judged else "", step.rule, show_path(step.path), step.detail)
+        for step in steps
+        if step.rule
     ]
 
 
-def recorded_hints(judged: Judged, allowed: AllowedTools, tool: str) -> list[HintRow]:
-    """For the log and the store, with `tool` as the tool's name.
+def recorded_hints(steps: Iterable[Step], allowed: AllowedTools, tool: str) -> list[HintRow]:
+    """Make the hints for the log and the store, with `tool` as the tool's name.
 
-    A key that the schema does not declare is written `*`, since in a map it is the user's data.
+    A key that the schema does not declare is written as `*`, because the keys of a map are the
+    user's data: `$.pay["ann@example.com"]` becomes `$.pay.*`.
     """
-    declared = allowed.toolset.by_name.get(judged.tool)
-    keys = declared.schema().keys if declared else frozenset()
 
-    def shown(step: str | int) -> str:
-        return show_path((step,))[1:] if isinstance(step, int) or fold(step) in keys else ".*"
+    def masked(step: Step) -> str:
+        declared = allowed.toolset.by_name.get(step.tool)
+        keys = declared.schema().keys if declared else frozenset()
+        return "$" + "".join(
+            show_path((part,))[1:] if isinstance(part, int) or fold(part) in keys else ".*"
+            for part in step.path
+        )
 
-    return [row(tool, rule, "$" + "".join(map(shown, path))) for rule, path in _findings(judged)]
-
-
-def _findings(judged: Judged) -> list[tuple[Rule, Path]]:
-    """Each rule that changed or refused the call, and where in its arguments."""
-    outcome = judged.outcome
-    if isinstance(outcome, Unrepairable):
-        faults = [(RULES[fault.reason], fault.path) for fault in outcome.faults]
-        return faults or [(RULES[outcome.reason], ())]
-    hints = outcome.hints if isinstance(outcome, Repaired) else ()
-    return [(RULES[hint.rule], hint.steps) for hint in hints]
+    return [row(tool, step.rule, masked(step)) for step in steps if step.rule]
 
 
 def rule_hints(rules: Iterable[Rule]) -> list[HintRow]:
+    """Make hints for rules that concern no single call."""
     return [row("", rule) for rule in rules]
 
 
+def call_hints(judged: Judged) -> list[HintRow]:
+    """Make the client's hints for one call."""
+    found, tool = _findings(judged), _name(judged)
+    return [row(tool, rule, show_path(path), detail) for rule, path, detail in found if rule]
+
+
 def reply_hints(verdict: Verdict) -> list[HintRow]:
-    problems = [RULES[verdict.problem.reason]] if verdict.problem else []
-    runaways = [RUNAWAY] if verdict.stall is RUNAWAY else []  # a flood is a refused call
-    return rule_hints([*verdict.rules, *runaways, *problems])
+    """Make the client's hints for a reply as a whole, without those for its calls."""
+    return client_hints(step for step in _verdict_steps(verdict, 0) if step.about != "call")
 
 
 def hints_of(verdict: Verdict) -> list[HintRow]:
-    return [*(hint for each in verdict.judged for hint in call_hints(each)), *reply_hints(verdict)]
+    """Make the client's hints for a reply and all its calls."""
+    return client_hints(_verdict_steps(verdict, 0))
 
 
 def _name(judged: Judged) -> str:
-    """A name that fits no tool may have arguments run into it."""
+    """Return the call's name, unless it fits no tool and may have arguments run into it."""
     is_known = not isinstance(judged.outcome, Unrepairable) or judged.outcome.tool
     return judged.tool if is_known or _NAME.fullmatch(judged.tool) else "(garbled)"

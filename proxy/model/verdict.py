@@ -1,6 +1,6 @@
-"""What we make of a reply, and what the client gets for it."""
+"""The judgement of a model's reply, and what the client gets as a result."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
@@ -11,24 +11,28 @@ from proxy.model.events import Finish, Usage
 from proxy.model.profile import LastResort
 from proxy.model.reply import Reply
 from repair import Clean, Ending, Outcome, Repaired, Unrepairable
-from repair.internal import Rule
+from repair.internal import Path, Rule
 
 TurnOutcome = Literal["clean", "repaired", "reasked", "refused"]
-# A profile's key, and its value. For `aliases` and `disable`: what to add, and what to take out.
+# How a re-ask ended: it was used, it had a fault again, it had valid calls that could not be used,
+# it had no call, or no answer came.
+ReaskResult = Literal["accepted", "faulty", "unused", "words", "failed"]
+# A profile's key, and the value that would have helped. For `aliases` the value is the aliases to
+# add, and for `disable` it is the rule to take off the list.
 Remedy: TypeAlias = tuple[str, Json]
 
 
 class Forbidden(Unrepairable):
-    """Refused by policy. No give-up mode may deliver it."""
+    """A call that the profile or the request does not permit. No last resort may deliver it."""
 
 
 class Judged(Struct, frozen=True):
-    """One call as it came. `calls` are what the client would get for it."""
+    """One call as the model made it, with its outcome and the `calls` that it would become."""
 
     call: ToolCall
     outcome: Outcome
     calls: tuple[ToolCall, ...] = ()
-    markup: str = ""  # how it was written, if it leaked as text
+    markup: str = ""  # the call as it was written, if it was found in the reply's text
     ending: Ending = "stop"
 
     @property
@@ -39,7 +43,7 @@ class Judged(Struct, frozen=True):
 
     @property
     def is_from_text(self) -> bool:
-        """Whether the server made no call of it."""
+        """Whether the call was only in the text, because the server's parser missed it."""
         return bool(self.markup) and self.call.source is None
 
     @property
@@ -51,11 +55,11 @@ class Judged(Struct, frozen=True):
 
 
 class Doubt(Struct, frozen=True):
-    """No fault that we can show, but reason enough for one re-ask, which says `note`.
+    """A reply that looks wrong without a provable fault. It gets one re-ask, which says `note`.
 
-    If there are `tools`, only an answer that calls one of them counts, and else words do too. One
-    with calls must have `least_calls`. Failing that, the reply stands, or `last_words` if it is
-    empty.
+    If `tools` is set, the new answer is accepted only if it calls one of them. Otherwise an answer
+    of words is accepted too. An answer with calls needs at least `least_calls` of them. If the new
+    answer is not accepted, the first reply is delivered, or `last_words` if that reply is empty.
     """
 
     rule: Rule
@@ -66,10 +70,12 @@ class Doubt(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
+    """The judgement of one reply: of each call in it, and of the reply as a whole."""
+
     reply: Reply
     prose: str  # the held text, without the calls in it
     judged: tuple[Judged, ...] = ()
-    cut: bool = False
+    cut: bool = False  # whether the reply stopped before the model had finished
     rules: tuple[Rule, ...] = ()  # changes to the reply as a whole
     problem: Unrepairable | None = None  # a fault of the reply as a whole
     doubt: Doubt | None = None
@@ -86,7 +92,7 @@ class Verdict(Struct, frozen=True):
 
 
 class Delivery(Struct, frozen=True):
-    """What is left to send for one choice. `text` stands in place of the reply's held text."""
+    """What is still to be sent for one choice. `text` replaces the text that was held back."""
 
     reply: Reply
     text: str
@@ -96,7 +102,11 @@ class Delivery(Struct, frozen=True):
 
 
 class Deliver(Struct, frozen=True):
-    """`report` is the `toolmend` object, if anything changed. The rest replace the backend's."""
+    """The client gets a reply.
+
+    `report` is the `toolmend` object, which is there only if something changed. If `usage` is set,
+    it replaces the backend's. `stored_as` is the backend's id for an accepted re-ask's response.
+    """
 
     deliveries: tuple[Delivery, ...]
     report: dict[str, Json] | None = None
@@ -105,18 +115,20 @@ class Deliver(Struct, frozen=True):
 
 
 class Fail(Struct, frozen=True):
+    """The client gets an error of ours."""
+
     error: ApiError
 
 
 class RelayError(Struct, frozen=True):
-    """The backend's own error goes out as it came."""
+    """The client gets the backend's own error, unchanged."""
 
 
 Conclusion: TypeAlias = Deliver | Fail | RelayError
 
 
 class Reask(Struct, frozen=True):
-    """One extra generation. It has no verdict if the backend failed."""
+    """One extra generation. It has no verdict if the backend failed or the client left."""
 
     verdict: Verdict | None = None
     usage: Usage = Usage()
@@ -125,9 +137,10 @@ class Reask(Struct, frozen=True):
 
 
 class Stall(Struct, frozen=True):
-    """One that a turn met. `is_saved`: our action let the turn go on.
+    """Something in a turn that can stall an agent's run, such as a reply that repeats for ever.
 
-    For a generation that we stopped, `spared_tokens` is what the token limit had left.
+    `is_saved` means that the turn went on because of what we did. If we stopped the generation,
+    `spared_tokens` is how many more tokens the request's limit would have allowed.
     """
 
     rule: Rule
@@ -136,11 +149,45 @@ class Stall(Struct, frozen=True):
     spared_tokens: int = 0
 
 
+class Step(NamedTuple):
+    """One row of a turn's record. `attempt` is 0 for the first answer, and n for the nth re-ask.
+
+    `about` says what the row describes:
+
+    - `call`: a rule that repaired or refused call number `call` of the `verdict`, at `path` in its
+      arguments. A clean call has one row without a rule.
+    - `reply`: a change to the reply as a whole.
+    - `runaway`, `problem`: a reply that repeats without end, or another fault of the whole reply.
+    - `doubt`: the reason for a re-ask, where no fault can be proved.
+    - `reask`: how a re-ask ended. It has no rule.
+    - `delivery`: a change that was made only when the reply was sent.
+
+    `tool` and `path` are as the model wrote them, so they must be masked before they are logged.
+    """
+
+    attempt: int
+    about: Literal["call", "reply", "runaway", "problem", "doubt", "reask", "delivery"]
+    outcome: Literal["clean", "repaired", "refused", "doubted"] | ReaskResult
+    rule: Rule | None = None
+    tool: str = ""
+    path: Path = ()
+    detail: str = ""  # more exact words for the change than the rule's own
+    verdict: Verdict | None = None
+    call: int | None = None
+
+    @property
+    def judged(self) -> Judged | None:
+        return self.verdict.judged[self.call] if self.verdict and self.call is not None else None
+
+
 class Settled(Struct, frozen=True):
     """The end of a turn, and how it came about.
 
-    Each of the `remedies` was tried on its first answer, and mended it. `is_let_through` is for a
-    call that is invalid, and passed only since the profile allows unknown keys.
+    `steps` is the turn's record. It is empty if there was no fault, change or re-ask.
+
+    `remedies_for` fills in the last two fields later. Each of the `remedies` was tried on the first
+    answer, and made it valid. `is_let_through` means that a call was invalid, and passed only
+    because the profile allows unknown keys.
     """
 
     conclusion: Conclusion
@@ -149,16 +196,17 @@ class Settled(Struct, frozen=True):
     reasks: tuple[Reask, ...] = ()
     last_resort: LastResort | None = None
     stalls: tuple[Stall, ...] = ()
+    steps: tuple[Step, ...] = ()
     remedies: tuple[Remedy, ...] = ()
     is_let_through: bool = False
 
     @property
     def ends_in_coaching(self) -> bool:
-        """Whether the client gets no call with it, which ends an agent's run."""
+        """Whether the client gets coaching as text and no call, which ends an agent's run."""
         return self.last_resort == "message" and not any(each.calls for each in self.first)
 
     @property
     def rules(self) -> list[Rule]:
-        """The changes that were made only on the way out."""
+        """The rules that changed the reply only when it was prepared for the client."""
         deliveries = self.conclusion.deliveries if isinstance(self.conclusion, Deliver) else ()
         return [rule for delivery in deliveries for rule in delivery.rules]

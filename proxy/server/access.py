@@ -31,7 +31,10 @@ class Access:
         self._keys = [*self._admin_keys, *settings.named_keys, *unnamed]
 
     def check_host(self, request: web.BaseRequest) -> None:
-        """We rewrite Host, which would bypass a backend's own guard against DNS rebinding."""
+        """Refuse a request for an unknown Host, to guard against DNS rebinding.
+
+        The backend cannot do that itself, because we replace the Host header.
+        """
         if not (self._local or self._hosts) or "*" in self._hosts:
             return
         host = _hostname(request.headers.get("Host", "localhost"))
@@ -40,13 +43,14 @@ class Access:
             raise ApiError(403, "host_not_allowed", text)
 
     def check_key(self, request: web.BaseRequest) -> str:
-        """Returns the key's name, if it has one."""
+        """Refuse a request without a valid key. Return the key's name, or "" if it has none."""
         # A browser's preflight never carries a key.
         if not self._needs_a_key or (request.method == "OPTIONS" and not request.body_exists):
             return ""
         return _name_of_the_key(request, self._keys, "Send one of toolmend's keys.")
 
     def check_operator(self, request: web.BaseRequest) -> str:
+        """Refuse a request that may not see the dashboard, which shows every user's requests."""
         if self._admin_keys:
             return _name_of_the_key(request, self._admin_keys, "Send toolmend's --admin-key.")
         if not (self._local or self._keys):
@@ -61,7 +65,10 @@ class Access:
         return self.check_key(request)
 
     def without_the_admin_key(self, request: web.BaseRequest) -> web.BaseRequest:
-        """A browser that has opened the dashboard sends that key for /favicon.ico too."""
+        """Remove the admin key from a request, so that it never reaches a backend.
+
+        A browser that has opened the dashboard also sends it for other paths, such as /favicon.ico.
+        """
         if not (self._admin_keys and _names_of_the_key(request, self._admin_keys)):
             return request
         return request.clone(headers=without_credentials(request.headers))
@@ -79,6 +86,7 @@ def _names_of_the_key(request: web.BaseRequest, keys: Sequence[tuple[str, str]])
 
 
 def _offered_keys(request: web.BaseRequest) -> list[bytes]:
+    """List what may be a key: a bearer token or a Basic password, and the `x-api-key` header."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     keys = [
         text.strip().encode("utf-8", "replace")

@@ -3,8 +3,9 @@
 import asyncio
 import heapq
 import logging
+import os
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -19,19 +20,19 @@ from proxy.model.errors import ApiError
 from proxy.model.profile import Profile, Profiles
 from proxy.model.settings import Settings, shown
 from proxy.server.access import Access
-from proxy.telemetry import queries
+from proxy.telemetry import figures, queries
 from proxy.telemetry.advice import advice_for
 from proxy.telemetry.recorder import Telemetry
+from proxy.telemetry.requests import OWN_PREFIX
 from proxy.upstream.backends import Backends
 from proxy.upstream.discovery import entries_in
 from proxy.wire import rawjson
 
-PREFIX = "/_toolmend/"
 _HEADERS = {
     "Cache-Control": "no-store",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    # Only our own files run, and no script can turn a string into markup.
+    # The page may load only our own files, and its scripts may not turn a string into markup.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'; require-trusted-types-for 'script'",
@@ -43,7 +44,7 @@ _LISTING_SECONDS = 5
 
 
 def is_ours(path: str) -> bool:
-    return f"{path}/".startswith(PREFIX)
+    return f"{path}/".startswith(OWN_PREFIX)
 
 
 async def handle(
@@ -53,9 +54,9 @@ async def handle(
     settings: Settings,
     profiles: ProfileFile,
 ) -> web.Response:
-    route, query = http.path.removeprefix(PREFIX), http.query
+    route, query = http.path.removeprefix(OWN_PREFIX), http.query
     if http.method not in ("GET", "HEAD"):
-        raise ApiError(405, "method_not_allowed", f"Routes under {PREFIX} take only GET.")
+        raise ApiError(405, "method_not_allowed", f"Routes under {OWN_PREFIX} take only GET.")
     if route == "health":
         return web.json_response({"status": "ok"})
     if route == "metrics":
@@ -65,7 +66,7 @@ async def handle(
         body = await asyncio.to_thread(telemetry.metrics.render)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4"})
     access.check_operator(http)
-    if route == PREFIX.rstrip("/"):
+    if route == OWN_PREFIX.rstrip("/"):
         location = URL("_toolmend/").with_query(query)
         return web.Response(status=308, headers={"Location": str(location)})
     if route not in ("stats", "captures", "requests"):
@@ -74,8 +75,10 @@ async def handle(
     try:
         if route == "stats":
             data = _state(settings, profiles) | {"store_problem": await telemetry.store_problem()}
-            data["open"] = _open_requests(telemetry)
+            data |= _open_requests(telemetry)
             data |= await asyncio.to_thread(_stats, query, settings, profiles.current)
+        elif route == "requests" and "id" in query:
+            data = await _found_by_id(query["id"], telemetry, settings)
         else:
             read = _captures if route == "captures" else _requests
             data = await asyncio.to_thread(read, query, settings)
@@ -95,14 +98,34 @@ def _stats(query: Mapping[str, str], settings: Settings, profiles: Profiles) -> 
 
 def _requests(query: Mapping[str, str], settings: Settings) -> dict[str, Json]:
     since, model = _seconds(query.get("since", "24h")), query.get("model", "*")
-    return {"requests": queries.requests(settings.store, _RECENT, since, model, query.get("id"))}
+    return _latest(queries.requests(settings.store, _RECENT + 1, since, model))
 
 
-def _open_requests(telemetry: Telemetry) -> list[dict[str, Json]]:
-    """This process's, the oldest first."""
-    served = (each for each in telemetry.open_requests if not is_ours(each.path))
+async def _found_by_id(id: str, telemetry: Telemetry, settings: Settings) -> dict[str, Json]:
+    """Look for an id among the open requests, those in this process's memory, and the store."""
+    still_open = [each.while_open() for each in telemetry.open_requests if each.id == id]
+    remembered = [
+        each.story() | {"time": each.time} for each in telemetry.remembered if each.id == id
+    ]
+    stored = await asyncio.to_thread(queries.requests, settings.store, _RECENT + 1, 0, only=id)
+    rows = sorted([*remembered, *stored], key=lambda row: -row["time"])
+    return _latest(rows) | {"open": still_open[:_RECENT]}
+
+
+def _latest(rows: Sequence[dict[str, Json]]) -> dict[str, Json]:
+    """Return the first `_RECENT` requests. Of two rows about the same request, the first stays."""
+    unique: dict[tuple[str, float], dict[str, Json]] = {}
+    for row in rows:
+        detail = row["last_resort"] and figures.last_resort_detail(row["last_resort"])
+        unique.setdefault((row["request_id"], row["time"]), row | {"last_resort_detail": detail})
+    return {"requests": list(unique.values())[:_RECENT], "more_requests": len(unique) > _RECENT}
+
+
+def _open_requests(telemetry: Telemetry) -> dict[str, Json]:
+    """List the requests that this process is serving, the oldest first."""
+    served = [each for each in telemetry.open_requests if not each.is_from_the_dashboard]
     oldest = heapq.nsmallest(_RECENT, served, key=lambda record: record.began)
-    return [record.while_open() for record in oldest]
+    return {"open": [record.while_open() for record in oldest], "open_count": len(served)}
 
 
 def _captures(query: Mapping[str, str], settings: Settings) -> dict[str, Json]:
@@ -122,17 +145,22 @@ def _seconds(span: str) -> int:
 
 
 def _state(settings: Settings, file: ProfileFile) -> dict[str, Json]:
-    """How this proxy runs now, which the store cannot tell."""
+    """Describe how this proxy is running now. The store knows only what happened earlier."""
     profiles = file.current
-    entries = {"defaults": profiles.defaults, **profiles.by_pattern}
+    # A ceiling can overrule `observe`, so each entry's mode is looked up as a request's would be.
+    patterns = [*profiles.by_pattern, *(profiles.ceiling.by_pattern if profiles.ceiling else ())]
+    modes = {"defaults": profiles.for_model("").mode}
+    modes |= {pattern: profiles.for_model(pattern).mode for pattern in patterns}
     return {
         "storing": settings.store is not None,
         "capturing": settings.capture,
         "repairing": not settings.relay_only and any(each.repair for each in profiles.everyone),
         "workers": settings.workers,
         "needs_key": settings.needs_a_key,
-        "observing": [name for name, each in entries.items() if each.mode == "observing"],
+        "observing": [name for name, mode in modes.items() if mode == "observing"],
+        "repairing_in": [name for name, mode in modes.items() if mode == "repairing"],
         "profiles_file": str(file.path.absolute()) if file.path else None,
+        "profiles_missing": file.path is not None and not os.path.exists(file.path),
         "profiles_error": file.error,
         "store": str(settings.store.absolute()) if settings.store else None,
         "store_is_default": settings.store == default_store(),
@@ -152,7 +180,7 @@ def _page_file(name: str) -> web.Response:
 
 @cache
 def _page() -> dict[str, bytes]:
-    """The dashboard's files. A request only picks one of them, and never makes a path."""
+    """Read the dashboard's files. A request picks one by name, so it can reach no other file."""
     folder = files("proxy.telemetry").joinpath("page")
     return {f.name: f.read_bytes() for f in folder.iterdir() if f.name.rpartition(".")[2] in _TYPES}
 
@@ -160,9 +188,10 @@ def _page() -> dict[str, bytes]:
 async def list_models(
     target: str, headers: CIMultiDict[str], backends: Backends, profiles: Profiles
 ) -> web.Response:
-    """One backend that is down does not fail the list.
+    """Merge the lists of models from all backends. A backend that is down is left out.
 
-    The client's request, with its key, is for the default backend. The others get one of our own.
+    The client's headers, which hold its key, go only to the default backend. The other backends get
+    a request of our own.
     """
     asked, own_headers = profiles.one_for_each_backend, CIMultiDict({"User-Agent": "toolmend"})
     results = await asyncio.gather(

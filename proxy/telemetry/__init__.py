@@ -1,1 +1,1 @@
-"""What the proxy did: logged, counted and stored. None of it can fail a request."""
+"""Logging, counting and storing what the proxy did. A store that fails never fails a request."""

@@ -1,30 +1,37 @@
-"""How a settled turn is counted."""
+"""Turning the rows of a turn's record into the counts of turns and calls."""
 
 import json
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from proxy.model.calls import AllowedTools
-from proxy.model.hints import HintRow, call_hints
 from proxy.model.profile import LastResort, Profile
-from proxy.model.verdict import Fail, Judged, Remedy, Settled, Verdict
-from proxy.telemetry.batch import StoredRequest, TurnCounts
-from proxy.telemetry.requests import RequestRecord
-from repair import Clean
+from proxy.model.verdict import Fail, Judged, Remedy, Settled, Step, Verdict
+from proxy.telemetry.batch import TurnCounts
 from repair.internal import clip
 
 UNDECLARED = "(undeclared)"
 DIRECT = TurnCounts(turns=1, ok_direct=1, ok_proxied=1)
+# Added to a turn that was counted as `DIRECT`, once it is known to have been invalid.
 LET_THROUGH_INSTEAD = TurnCounts(ok_direct=-1, ok_proxied=-1, let_through=1)
-_MAX_TOKENS = 10**9  # a backend's odd figure must not overflow the store's sums
+_MAX_TOKENS = 10**9  # an absurd count from a backend must not overflow the store's sums
+
+
+class Route(NamedTuple):
+    """The model that was asked for, and the client and the server that were recognised."""
+
+    model: str
+    client: str
+    server: str
 
 
 class FirstCall(NamedTuple):
     """A call, or an attempt at one, in the model's first answer.
 
-    `reasked` means that it was refused, and a re-ask then landed. A fault of the reply as a whole
-    has no `judged`.
+    The outcome `reasked` means that the call was refused and that a re-ask then succeeded. A fault
+    of the reply as a whole counts as a call too, and has no `judged`.
     """
 
     tool: str
@@ -34,51 +41,105 @@ class FirstCall(NamedTuple):
     judged: Judged | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A turn that had a fault or a re-ask, with what is needed to log and count it.
+
+    `is_abandoned` means that the client left during a re-ask, so that nothing was delivered.
+    """
+
+    route: Route
+    allowed: AllowedTools
+    profile: Profile
+    settled: Settled
+    is_abandoned: bool = False
+
+    @property
+    def model(self) -> str:
+        return label(self.route.model)
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """The rows of the turn's record, without changes to a reply that was never sent."""
+        steps = self.settled.steps
+        return [step for step in steps if step.about != "delivery"] if self.is_abandoned else steps
+
+    @property
+    def last_resort(self) -> LastResort | None:
+        """The last resort that the client really got, which may differ from `on_failure`."""
+        if self.settled.outcome != "refused" or self.profile.observe or self.is_abandoned:
+            return None
+        return "error" if isinstance(self.settled.conclusion, Fail) else self.settled.last_resort
+
+    @property
+    def ending(self) -> str | None:
+        """The name under which the turn is listed among the last resorts, if it is."""
+        if self.is_abandoned and self.settled.outcome == "refused":
+            return "client-left"
+        is_beside_calls = self.last_resort == "message" and not self.settled.ends_in_coaching
+        return "beside-calls" if is_beside_calls else self.last_resort
+
+    @property
+    def reask_results(self) -> list[str]:
+        results: list[str] = [step.outcome for step in self.steps if step.about == "reask"]
+        return [*results[:-1], "abandoned"] if self.is_abandoned else results
+
+    def first_calls(self) -> list[FirstCall]:
+        """List the calls of the first answer, each with what became of it in the end."""
+        calls, ending = [], self.settled.outcome
+        for step, *others in by_subject(self.steps):
+            if step.attempt or not step.verdict or not self._counts_as_a_call(step):
+                continue
+            ids = sorted({each.rule.id for each in (step, *others) if each.rule})
+            outcome = step.outcome if step.outcome in ("clean", "repaired") else ending
+            tool = tool_label(step.tool, self.allowed) if step.tool or step.judged else ""
+            calls.append(FirstCall(tool, outcome, ids, step.verdict, step.judged))
+        return calls
+
+    def _counts_as_a_call(self, step: Step) -> bool:
+        """A doubt is a fault only if the reply stalled, or if a re-ask brought a better one."""
+        if step.about == "doubt":
+            return self.settled.outcome == "reasked" or bool(step.verdict and step.verdict.stall)
+        return step.about in ("call", "problem")
+
+    def counts(self, calls: Sequence[FirstCall]) -> TurnCounts:
+        """Return what the turn adds to the sums, given its `first_calls`."""
+        reasks = self.settled.reasks
+        tokens = sum((each.usage.prompt or 0) + (each.usage.output or 0) for each in reasks)
+        return self._result(calls)._replace(reasks=len(reasks), reask_tokens=bounded(tokens))
+
+    def _result(self, calls: Sequence[FirstCall]) -> TurnCounts:
+        if not calls:  # a reply of words alone is neither a success nor a failure
+            return TurnCounts()
+        if all(call.outcome == "clean" for call in calls):
+            return DIRECT
+        outcome = self.settled.outcome
+        is_refused = outcome == "refused"
+        if self.profile.observe:
+            return TurnCounts(turns=1, would_repair=not is_refused, would_refuse=is_refused)
+        return TurnCounts(turns=1, ok_proxied=not is_refused, ok_reasked=outcome == "reasked")
+
+
+def by_subject(steps: Sequence[Step]) -> Iterator[list[Step]]:
+    """Group the rows that are about the same thing, such as all the repairs of one call."""
+    groups = groupby(steps, lambda step: (step.attempt, id(step.verdict), step.about, step.call))
+    return (list(group) for _, group in groups)
+
+
 def label(name: str) -> str:
+    """Shorten a name from traffic, and escape what UTF-8 cannot encode."""
     return clip(name, 200)
 
 
 def tool_label(name: str, allowed: AllowedTools) -> str:
-    """Only the client's own names are recorded: one that the model made up may be any text."""
+    """Return the name if the client declared it. A name that the model made up may be any text."""
     return label(name) if name in allowed.tools or name in allowed.withheld else UNDECLARED
 
 
-def plain_tools(allowed: AllowedTools, settled: Settled) -> tuple[str, ...] | None:
-    """The tools that were called, if there is nothing else to say about the turn."""
-    if settled.outcome != "clean" or settled.reasks:
-        return None
-    tools = []
-    for verdict in settled.first:
-        for judged in verdict.judged:
-            outcome = judged.outcome
-            if not isinstance(outcome, Clean):
-                return None
-            tools.append(name if (name := outcome.calls[0].name) in allowed.tools else UNDECLARED)
-    return tuple(tools)
-
-
-def first_calls(allowed: AllowedTools, settled: Settled) -> list[FirstCall]:
-    calls = []
-    for verdict in settled.first:
-        for judged in verdict.judged:
-            status = judged.status
-            ids = () if status == "clean" else _rule_ids(call_hints(judged))
-            outcome = settled.outcome if status == "refused" else status
-            calls.append(FirstCall(tool_label(judged.tool, allowed), outcome, ids, verdict, judged))
-        if verdict.problem:
-            calls.append(FirstCall("", settled.outcome, [verdict.problem.reason], verdict))
-        if (doubt := verdict.doubt) and (settled.outcome == "reasked" or verdict.stall):
-            tool = tool_label(doubt.tools[0], allowed) if len(doubt.tools) == 1 else ""
-            calls.append(FirstCall(tool, settled.outcome, [doubt.rule.id], verdict))
-    return calls
-
-
-def turn_counts(calls: Sequence[FirstCall], profile: Profile, settled: Settled) -> TurnCounts:
-    counts = _result(calls, profile, settled)
-    if not settled.reasks:
-        return counts
-    tokens = sum((each.usage.prompt or 0) + (each.usage.output or 0) for each in settled.reasks)
-    return counts._replace(reasks=len(settled.reasks), reask_tokens=bounded(tokens))
+def clean_tools(allowed: AllowedTools, settled: Settled) -> tuple[str, ...]:
+    """List the tools that a turn without faults called."""
+    names = [judged.tool for verdict in settled.first for judged in verdict.judged]
+    return tuple([name if name in allowed.tools else UNDECLARED for name in names])
 
 
 def bounded(tokens: int) -> int:
@@ -86,7 +147,11 @@ def bounded(tokens: int) -> int:
 
 
 def signs_in(settled: Settled) -> dict[str, int]:
-    """What advice goes by. Each is kept with the turn's remedies, which put it out of date."""
+    """Count what advice is based on.
+
+    Each count is stored beside the turn's remedies. Once the profile has one of those, the turn
+    would no longer go wrong, and advice ignores it.
+    """
     signs = {
         "remedied": int(bool(settled.remedies)),
         "re-asks": len(settled.reasks),
@@ -97,30 +162,3 @@ def signs_in(settled: Settled) -> dict[str, int]:
 
 def as_text(remedies: Sequence[Remedy]) -> str:
     return json.dumps(remedies, sort_keys=True)
-
-
-def stored(record: RequestRecord) -> StoredRequest:
-    story = json.dumps(record.when_over() | {"steps": record.steps})
-    return StoredRequest(time.time() - record.seconds, record.id, label(record.model), story)
-
-
-def last_resort(profile: Profile, settled: Settled) -> LastResort | None:
-    """What the client really got, which is not always what `on_failure` names."""
-    if settled.outcome != "refused" or profile.observe:
-        return None
-    return "error" if isinstance(settled.conclusion, Fail) else settled.last_resort
-
-
-def _result(calls: Sequence[FirstCall], profile: Profile, settled: Settled) -> TurnCounts:
-    if not calls:  # words are neither a success nor a failure
-        return TurnCounts()
-    if all(call.outcome == "clean" for call in calls):
-        return DIRECT
-    is_refused = settled.outcome == "refused"
-    if profile.observe:
-        return TurnCounts(turns=1, would_repair=not is_refused, would_refuse=is_refused)
-    return TurnCounts(turns=1, ok_proxied=not is_refused, ok_reasked=settled.outcome == "reasked")
-
-
-def _rule_ids(hints: Iterable[HintRow]) -> list[str]:
-    return sorted({hint["rule"] for hint in hints})

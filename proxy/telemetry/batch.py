@@ -2,18 +2,20 @@
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 MAX_CAPTURES = 300
 MAX_REQUESTS = 10_000
-MAX_WAITING_ROWS = 20_000  # of counts, while the store cannot be written
+MAX_REJECTED = 1000
+MAX_WAITING_ROWS = 20_000  # rows of counts that are kept while the store cannot be written
+Table = Literal["turns", "calls", "strays", "events", "stalls", "evidence"]
 EventKind = Literal[
     "client", "server", "request", "reply", "last-resort", "error", "relayed", "dropped"
 ]
 
 
 class TurnCounts(NamedTuple):
-    """What one reply adds to each sum. `ok_proxied` is about what the client really got."""
+    """What one turn adds to each sum. `ok_proxied` means that the client got valid calls."""
 
     turns: int = 0
     ok_direct: int = 0
@@ -27,11 +29,34 @@ class TurnCounts(NamedTuple):
 
 
 class StallCounts(NamedTuple):
+    """What one stall adds to each sum."""
+
     seen: int = 1
     observed: int = 0
     saved: int = 0
     stopped: int = 0
     spared_tokens: int = 0
+
+
+# For each table of counts: the columns of its key after the minute and the model, and its sums.
+COLUMNS: dict[Table, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "turns": ((), TurnCounts._fields),
+    "calls": (("tool", "shape", "outcome"), ("count", "observed")),
+    "strays": (("tool", "key", "likely"), ("count",)),
+    "events": (("kind", "name"), ("count",)),
+    "stalls": (("rule",), StallCounts._fields),
+    "evidence": (("sign", "remedies"), ("count",)),
+}
+
+
+class Addition(NamedTuple):
+    """Numbers to add to one row of a table. `key` and `sums` follow the table's `COLUMNS`."""
+
+    table: Table
+    minute: int
+    model: str
+    key: tuple[str, ...] = ()
+    sums: tuple[int, ...] = (1,)
 
 
 class Capture(NamedTuple):
@@ -52,43 +77,43 @@ class StoredRequest(NamedTuple):
 
 @dataclass(slots=True)
 class Batch:
-    """Each key starts with the minute and the model."""
+    """`counts` says how many times each addition is due.
 
-    turns: Counter[tuple[int, str, TurnCounts]] = field(default_factory=Counter)
-    # The tool, the shape, the outcome, and whether the call was only observed.
-    calls: Counter[tuple[int, str, str, str, str, bool]] = field(default_factory=Counter)
-    # The tool, an unknown key, and the property that it likely stood for.
-    strays: Counter[tuple[int, str, str, str, str]] = field(default_factory=Counter)
-    events: Counter[tuple[int, str, EventKind, str]] = field(default_factory=Counter)
-    stalls: Counter[tuple[int, str, str, StallCounts]] = field(default_factory=Counter)
-    # A sign that advice goes by, and the settings that would have mended its turn.
-    evidence: Counter[tuple[int, str, str, str]] = field(default_factory=Counter)
+    Requests with a wrong key are kept apart in `rejected`. Anybody can send those, so they must
+    not push the real ones out.
+    """
+
+    counts: Counter[Addition] = field(default_factory=Counter)
     requests: deque[StoredRequest] = field(default_factory=lambda: deque(maxlen=MAX_REQUESTS))
+    rejected: deque[StoredRequest] = field(default_factory=lambda: deque(maxlen=MAX_REJECTED))
     captures: deque[Capture] = field(default_factory=lambda: deque(maxlen=MAX_CAPTURES))
 
     def __bool__(self) -> bool:
-        return any((*self._counts(), self.requests, self.captures))
+        return any((self.counts, self.requests, self.rejected, self.captures))
+
+    def add_event(self, minute: int, model: str, kind: EventKind, name: str, n: int = 1) -> None:
+        self.counts[Addition("events", minute, model, (kind, name))] += n
 
     def turn_count(self) -> int:
-        return sum(counts.turns * times for (*_, counts), times in self.turns.items())
+        return sum(row.sums[0] * n for row, n in self.counts.items() if row.table == "turns")
 
     def followed_by(self, later: "Batch") -> tuple["Batch", int]:
-        """Both as one, within the bound, and how many turns went for that: the oldest minutes'."""
+        """Join two batches, and return the result with the number of turns that were dropped.
+
+        The oldest minutes are dropped if there would be more than `MAX_WAITING_ROWS` rows.
+        """
         both = Batch()
         for part in (self, later):
-            for sums, more in zip(both._counts(), part._counts(), strict=True):
-                sums.update(dict(more))
+            both.counts.update(part.counts)
             both.requests += part.requests
+            both.rejected += part.rejected
             both.captures += part.captures
-        minutes = sorted(key[0] for sums in both._counts() for key in sums)
-        if len(minutes) <= MAX_WAITING_ROWS:
+        if len(both.counts) <= MAX_WAITING_ROWS:
             return both, 0
-        before, last_to_go = both.turn_count(), minutes[-MAX_WAITING_ROWS - 1]
-        for sums in both._counts():
-            # The count of what went before must not go too.
-            for key in [key for key in sums if key[0] <= last_to_go and key[2] != "dropped"]:
-                del sums[key]
+        before = both.turn_count()
+        last_to_go = sorted(row.minute for row in both.counts)[-MAX_WAITING_ROWS - 1]
+        for row in list(both.counts):
+            # The count of turns that were dropped earlier stays, or their loss would go unseen.
+            if row.minute <= last_to_go and row.key != ("dropped", ""):
+                del both.counts[row]
         return both, before - both.turn_count()
-
-    def _counts(self) -> tuple[Counter[Any], ...]:
-        return self.turns, self.calls, self.strays, self.events, self.stalls, self.evidence

@@ -5,23 +5,21 @@ from importlib.metadata import version
 from time import time
 
 from proxy.model import Json
-from proxy.model.calls import AllowedTools, ToolCall
+from proxy.model.calls import ToolCall
 from proxy.model.hints import call_hints
-from proxy.model.profile import Profile
 from proxy.model.verdict import Judged, Settled, Verdict
-from proxy.telemetry.account import FirstCall, last_resort
+from proxy.telemetry.account import FirstCall, Turn
 from proxy.telemetry.batch import Capture
-from proxy.telemetry.requests import current_request
+from proxy.telemetry.requests import RequestRecord
 from repair import Unrepairable
 
 _VERSION = version("toolmend")
 _MAX_CHARS = 1 << 18
 
 
-def capture_of(
-    call: FirstCall, model: str, allowed: AllowedTools, profile: Profile, settled: Settled
-) -> Capture | None:
-    """One for each call of the first answer, however many re-asks followed. None if too large."""
+def capture_of(call: FirstCall, turn: Turn, record: RequestRecord) -> Capture | None:
+    """Make the capture of one call of the first answer, or return None if it would be too large."""
+    allowed, profile, settled = turn.allowed, turn.profile, turn.settled
     meant = allowed.toolset.by_name.get(call.judged.tool) if call.judged else None
     delivered, coaching = _delivered(call, settled), _coaching(call)
     replay = {
@@ -31,15 +29,15 @@ def capture_of(
         "delivered": [{"name": each.full_name, "arguments": each.arguments} for each in delivered],
         "coaching": coaching,
         "reasks": len(settled.reasks),
-        "last_resort": last_resort(profile, settled),
+        "last_resort": turn.last_resort,
         "observed": profile.observe,
-        **current_request.get().identity(),
+        **record.identity(),
         "version": _VERSION,
         "profile": profile.settings(),
     }
     if len(text := json.dumps(replay)) > _MAX_CHARS:
         return None
-    return Capture(time(), model, call.tool, call.outcome, "+".join(call.rules), text)
+    return Capture(time(), turn.model, call.tool, call.outcome, "+".join(call.rules), text)
 
 
 def _as_called(judged: Judged) -> dict[str, Json]:
@@ -53,7 +51,7 @@ def _as_called(judged: Judged) -> dict[str, Json]:
 
 
 def _as_written(verdict: Verdict) -> dict[str, Json]:
-    """For a fault of the reply as a whole, its text is all there is to show."""
+    """Describe a fault of the reply as a whole. There is no call, so its text is kept."""
     text = verdict.reply.text or verdict.reply.raw_output.decode("utf-8", "replace")
     ending = "length" if verdict.cut else "stop" if verdict.reply.finish else "unknown"
     return {"name": "", "arguments": text, "leaked": True, "ending": ending, "hints": []}
@@ -67,7 +65,7 @@ def _coaching(call: FirstCall) -> str:
 def _delivered(call: FirstCall, settled: Settled) -> list[ToolCall]:
     if call.outcome != "reasked":
         return list(call.judged.calls) if call.judged else []
-    # A re-ask replaces all the calls, so the valid ones come again.
+    # A re-ask repeats the calls that were already valid. Only the others replace this one.
     accepted = settled.reasks[-1].verdict
     calls = accepted.calls if accepted else []
     valid = {(each.full_name, each.arguments) for each in call.verdict.calls}

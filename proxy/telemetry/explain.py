@@ -1,14 +1,17 @@
-"""The log's lines about a request. They hold names and rule ids, and never a value."""
+"""Telling what happened to a request, in the log and in the story that the store keeps of it.
+
+Both hold names and rule ids, and never an argument's value.
+"""
 
 import json
 import logging
+from itertools import groupby
 
 from proxy.model import rules
-from proxy.model.calls import AllowedTools
-from proxy.model.hints import HintRow, recorded_hints, reply_hints, rule_hints
+from proxy.model.hints import HintRow, recorded_hints, rule_hints
 from proxy.model.profile import Profile
-from proxy.model.verdict import Settled, Stall, Verdict
-from proxy.telemetry.account import tool_label
+from proxy.model.verdict import Stall, Step
+from proxy.telemetry.account import Turn, by_subject, tool_label
 from proxy.telemetry.logs import quoted_if_needed
 from proxy.telemetry.requests import RequestRecord, current_request
 
@@ -33,7 +36,7 @@ def access(record: RequestRecord) -> None:
 
 
 def failure(record: RequestRecord) -> None:
-    """A backend's own words may quote the prompt, so they are left out."""
+    """Log a failed request. The backend's message is left out, since it may quote the prompt."""
     fields, reason = record.when_over(), record.reason and f": {record.reason}"
     values = (
         record.error,
@@ -47,7 +50,7 @@ def failure(record: RequestRecord) -> None:
 
 def stall(model: str, outcome: str, met: Stall) -> None:
     rule, stopped = met.rule, ", and was stopped" if met.was_stopped else ""
-    if rule not in (rules.RUNAWAY, rules.FLOOD):  # the verdict's lines have those
+    if rule not in (rules.RUNAWAY, rules.FLOOD):  # the turn's record has rows for these two
         current_request.get().note(outcome, 0, rule_hints([rule]))
     level = logging.WARNING if rule is rules.TURN_LOOP else logging.INFO
     fields = {"outcome": outcome, "model": model, "rule": rule.id, "stopped": met.was_stopped}
@@ -55,40 +58,48 @@ def stall(model: str, outcome: str, met: Stall) -> None:
     log.log(level, "%s%s model=%s rule=%s outcome=%s", *values, extra={"fields": fields})
 
 
-def turn(model: str, allowed: AllowedTools, profile: Profile, settled: Settled) -> None:
-    for verdict in settled.first:
-        _verdict(model, allowed, profile, 0, verdict)
-    for attempt, reask in enumerate(settled.reasks, 1):
-        if reask.verdict:
-            _verdict(model, allowed, profile, attempt, reask.verdict)
-    if hints := rule_hints(settled.rules):
-        changes("refused" if settled.outcome == "refused" else "repaired", model, 0, hints, profile)
+def mends(model: str, hints: list[HintRow], profile: Profile) -> None:
+    current_request.get().note("mended", 0, hints)
+    _log_changes("mended", model, 0, hints, profile)
 
 
-def _verdict(
-    model: str, allowed: AllowedTools, profile: Profile, attempt: int, verdict: Verdict
-) -> None:
-    """One line for each call that was not clean, and one for the reply as a whole."""
-    for judged in verdict.judged:
-        if judged.status != "clean":
-            hints = recorded_hints(judged, allowed, tool_label(judged.tool, allowed))
-            changes(judged.status, model, attempt, hints, profile)
-    if hints := reply_hints(verdict):
-        changes(
-            "refused" if verdict.problem or verdict.stall else "repaired",
-            model,
-            attempt,
-            hints,
-            profile,
-        )
-    elif attempt and not verdict.refusals:
+def turn(record: RequestRecord, turn: Turn) -> None:
+    """Add the rows of the turn's record to the request's story, and to the log."""
+    record.last_resort, record.reask_results = turn.ending, tuple(turn.reask_results)
+    if turn.profile.observe and turn.settled.outcome != "clean":
+        record.would_be = turn.settled.outcome
+    for steps in by_subject(turn.steps):
+        first, hints = steps[0], _masked(turn, steps)
+        # The story's last resort stands for the error call, and a stall may have named the doubt.
+        known = {step["rule"] for step in record.steps} if first.about == "doubt" else ()
+        news = (h for h in hints if h["rule"] != rules.ERROR_CALL.id and h["rule"] not in known)
+        record.note(first.outcome, first.attempt, news)
+    logged = (step for step in turn.steps if step.about != "doubt")
+    for _, line in groupby(logged, lambda step: (step.attempt, id(step.verdict), step.call)):
+        _log_line(turn, list(line))
+
+
+def _masked(turn: Turn, steps: list[Step]) -> list[HintRow]:
+    tool = tool_label(steps[0].tool, turn.allowed) if steps[0].about == "call" else ""
+    return recorded_hints(steps, turn.allowed, tool)
+
+
+def _log_line(turn: Turn, steps: list[Step]) -> None:
+    """Log the rows about one call, or those about one reply as a whole. A clean call has none."""
+    first, verdict = steps[0], steps[0].verdict
+    if hints := _masked(turn, steps):
+        is_faulty_reply = verdict and first.about != "call" and (verdict.problem or verdict.stall)
+        outcome = "refused" if is_faulty_reply else first.outcome
+        _log_changes(outcome, turn.model, first.attempt, hints, turn.profile)
+    elif first.about == "reask" and verdict and not verdict.refusals:
         text = "brought good calls" if verdict.judged else "brought only words"
-        log.info("re-ask %d %s model=%s", attempt, text, json.dumps(model))
+        log.info("re-ask %d %s model=%s", first.attempt, text, json.dumps(turn.model))
 
 
-def changes(kind: str, model: str, attempt: int, hints: list[HintRow], profile: Profile) -> None:
+def _log_changes(
+    kind: str, model: str, attempt: int, hints: list[HintRow], profile: Profile
+) -> None:
     observed = profile.observe
-    current_request.get().note(kind, attempt, hints)
     made = " ".join(hint["rule"] + f"@{hint['path']}".removesuffix("@$") for hint in hints[:8])
     tool = hints[0]["tool"] if hints else ""
     fields = {"outcome": kind, "model": model, "tool": tool, "attempt": attempt, "hints": hints}

@@ -1,4 +1,4 @@
-"""What follows from the store's sums. It is worked out once, so that no two views can disagree."""
+"""Shares, ranks and sentences made from the store's sums, for both the dashboard and `stats`."""
 
 import re
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from proxy.telemetry.requests import BACKENDS_ERROR, REJECTED_KEY
 from repair.internal import RULES
 
 Row: TypeAlias = dict[str, Json]
-RECURRING = 3  # from this many times on, something is worth a word of advice
+RECURRING = 3  # how often something must happen before advice is given on it
 FATES = ("repaired", "reasked", "refused", "would_repair", "would_refuse")
 _UNCHANGED = ("would_repair", "would_refuse", "let_through")
 _PARTICIPLES = {"gave": "given", "took": "taken", "wrote": "written"}
@@ -22,16 +22,21 @@ _LAST_RESORTS = {
     "beside-calls": "sent the coaching as text beside a valid call, so the run went on",
     "error": "answered with an error",
     "pass": "passed the faulty reply on as it came",
+    "client-left": "sent nothing, since the client left during a re-ask",
 }
 
 
 def percent(part: int, whole: int) -> float | None:
-    """Rounded down, so that 100 means all."""
+    """Return the share, rounded down to a tenth, so that 100 means every single one."""
     return part * 1000 // whole / 10 if whole else None
 
 
 def with_shares(sums: Row) -> Row:
-    """A turn is in one of `ok_direct`, `ok_repaired`, `ok_reasked`, `failed` and `_UNCHANGED`."""
+    """Add the derived counts and the percentages to a row of sums.
+
+    Each turn is in exactly one of `ok_direct`, `ok_repaired`, `ok_reasked`, `failed` and the three
+    sums in `_UNCHANGED`.
+    """
     turns, direct, proxied = sums["turns"], sums["ok_direct"], sums["ok_proxied"]
     return sums | {
         "ok_repaired": proxied - direct - sums["ok_reasked"],
@@ -45,7 +50,7 @@ def with_shares(sums: Row) -> Row:
 
 
 def with_ranks(models: Sequence[Row]) -> list[Row]:
-    """Rank 1 has the greatest share of turns whose fault stayed, and then of faulty ones."""
+    """Rank the models from the worst: by their share of unsaved turns, and then of faulty ones."""
 
     def health(row: Row) -> tuple[float, float]:
         return -row["unsaved"] / row["turns"], -row["faulty"] / row["turns"]
@@ -55,7 +60,7 @@ def with_ranks(models: Sequence[Row]) -> list[Row]:
 
 
 def by_rule(faults: Iterable[Row], captured_shapes: Iterable[str]) -> list[Row]:
-    """The commonest first. A call that needed several rules counts for each."""
+    """Sum the faults by rule, the commonest first. A call that needed two rules counts twice."""
     examples = Counter(rule for shape in captured_shapes for rule in shape.split("+"))
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     for fault in faults:
@@ -70,7 +75,7 @@ def by_rule(faults: Iterable[Row], captured_shapes: Iterable[str]) -> list[Row]:
 
 
 def _title(row: Row) -> str:
-    """A repair's words say that it was made, which under `observe` it was not."""
+    """Describe a rule. If it was only observed, a verb like `removed` gets `would have` first."""
     rule, detail = RULES.get(row["rule"]), str(row["detail"])
     is_only_observed = row["would_repair"] + row["would_refuse"] == row["count"]
     if not (rule and is_only_observed) or rule.kind == "refusal" or rule.table == "stall":
@@ -80,7 +85,7 @@ def _title(row: Row) -> str:
 
 
 def by_action(events: Iterable[Row]) -> list[Row]:
-    """What was done beside repairing calls, over all models, the commonest first."""
+    """Sum the last resorts and the mends of requests and replies over all models."""
     return [
         {"kind": kind, "name": name, "detail": _detail(kind, name), "count": count}
         for (kind, name), count in _tallied(events, ("last-resort", "request", "reply"))
@@ -88,7 +93,7 @@ def by_action(events: Iterable[Row]) -> list[Row]:
 
 
 def troubles(events: Iterable[Row]) -> list[Row]:
-    """What kept requests out of the figures, over all models, the commonest first."""
+    """Sum the failed and relayed requests, and the lost turns, over all models."""
     return [
         {"kind": kind, "name": name, "detail": _trouble(kind, name), "count": count}
         for (kind, name), count in _tallied(events, ("error", "relayed", "dropped"))
@@ -115,6 +120,7 @@ def _tallied(events: Iterable[Row], kinds: Sequence[str]) -> list[tuple[tuple[st
 
 
 def with_its_result(stall: Row) -> Row:
+    """Add the rule's description to a row of stalls, and sentences on what came of them."""
     acted, spared = stall["seen"] - stall["observed"], stall["spared_tokens"]
     if stall["rule"] in (rules.REPEATING_ARGUMENTS.id, rules.TURN_LOOP.id):
         said = ["Only counted, since a sound turn can look the same."]
@@ -127,8 +133,13 @@ def with_its_result(stall: Row) -> Row:
     return stall | _explained(stall["rule"]) | {"result": " ".join(said)}
 
 
+def last_resort_detail(name: str) -> str:
+    """Describe a last resort. One that has no sentence here is described by its name."""
+    return _LAST_RESORTS.get(name, f"used the last resort {name}")
+
+
 def _detail(kind: str, name: str) -> Json:
-    return _LAST_RESORTS[name] if kind == "last-resort" else _explained(name)["detail"]
+    return last_resort_detail(name) if kind == "last-resort" else _explained(name)["detail"]
 
 
 def _explained(id: str) -> Row:

@@ -10,7 +10,7 @@ _SHORT_NAMES = {"request_id": "request", "response_id": "response", "key_name": 
 
 
 def quoted_if_needed(name: str) -> str:
-    """A client may send any name, and it must not start a log line or a field of its own."""
+    """Quote a name from traffic if it could be mistaken for a new log line or another field."""
     return name if name.isprintable() and not {" ", '"'}.intersection(name) else json.dumps(name)
 
 
@@ -36,7 +36,7 @@ class _Json(logging.Formatter):
 
 
 def _without_traffic(record: logging.LogRecord) -> bool:
-    """aiohttp's exceptions quote malformed requests, keys included."""
+    """Log only an exception's type, since aiohttp's messages quote bad requests with their keys."""
     if record.exc_info and record.exc_info[0]:
         record.msg, record.args = f"{record.getMessage()}: {record.exc_info[0].__name__}", ()
         record.exc_info = None
@@ -51,6 +51,6 @@ def configure(
     handler.setFormatter(_Json() if log_format == "json" else text)
     handler.addFilter(_without_traffic)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    # We print none of this, and looking it up for each line is slow.
+    # No format prints the thread or the process, and looking them up for each line is slow.
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.getLogger("toolmend").setLevel(level)

@@ -1,4 +1,4 @@
-"""Prometheus counters. Clients and models choose the names, so the label sets are bounded."""
+"""Prometheus metrics. Names of models and tools come from traffic, so their number is limited."""
 
 import collections
 import os
@@ -85,20 +85,21 @@ class Metrics:
     def rule(self, model: str, tool: str, rule: str, outcome: str) -> None:
         self._child(self._rules, model, tool, rule, outcome).inc()
 
-    def _child(self, counter: Series, model: str, tool: str | None, *ours: str) -> Series:
-        known: Series | None = self._series.get((counter, model, tool, *ours))
+    def _child(self, counter: Series, model: str, tool: str | None, *fixed: str) -> Series:
+        """Return the series for these labels. Past a limit, a new model or tool is `OTHER`."""
+        known: Series | None = self._series.get((counter, model, tool, *fixed))
         if known:
             return known
         full = len(self._series) >= MAX_SERIES
         model = OTHER if full else _admit(model, self._models, MAX_MODELS)
         if tool is not None:
             tool = OTHER if full else _admit(tool, self._tools, MAX_TOOLS)
-        child = counter.labels(*(each for each in (model, tool, *ours) if each is not None))
-        self._series[counter, model, tool, *ours] = child
+        child = counter.labels(*(each for each in (model, tool, *fixed) if each is not None))
+        self._series[counter, model, tool, *fixed] = child
         return child
 
     def totals(self, counter: str, name: str) -> collections.Counter[str]:
-        """This process's counts so far, for each value of one label."""
+        """Sum this process's counts in one counter, for each value of the label `name`."""
         totals = collections.Counter[str]()
         for metric in self._registry.restricted_registry([f"toolmend_{counter}_total"]).collect():
             for sample in metric.samples:

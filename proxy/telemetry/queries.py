@@ -30,21 +30,25 @@ _SUMS = _sums(TurnCounts._fields)
 _OF_MODEL = "(:model = '*' OR lower(model) GLOB lower(:model))"
 _WHERE = f"WHERE minute >= :start AND {_OF_MODEL}"
 _WHERE_TOOL = f"{_WHERE} AND tool GLOB :tool"
-# The two large tables are read once each, and most figures come from these sums.
+# The tables `turns` and `calls` are large. Each is summed once into a temporary table, and most
+# figures are worked out from those.
 _SUBTOTALS = (
     f"CREATE TEMP TABLE steps AS SELECT minute / :step * :step AS start, model, {_SUMS} "
     f"FROM turns {_WHERE} GROUP BY 1, 2",
     "CREATE TEMP TABLE shapes AS SELECT model, tool, shape, outcome, sum(count) AS count, "
     f"sum(observed) AS observed FROM calls {_WHERE_TOOL} GROUP BY 1, 2, 3, 4",
 )
-_ANY_TURN = "HAVING sum(turns) > 0"  # a re-ask after mere words has a cost, but is no turn
+# A row can have re-asks and no turn: a reply of words was doubted, and the re-ask brought no call.
+_ANY_TURN = "HAVING sum(turns) > 0"
 _TURN_TABLES = {
     "models": f"SELECT model, {_SUMS} FROM steps GROUP BY 1 {_ANY_TURN} ORDER BY 2 DESC",
     "timeline": f"SELECT start, {_SUMS} FROM steps GROUP BY 1 {_ANY_TURN} ORDER BY 1 DESC",
     "periods": "SELECT * FROM steps WHERE turns > 0 ORDER BY start DESC",
 }
 _OTHER_TABLES = {
-    "tools": f"SELECT model, tool, sum(count) AS calls, {_OUTCOMES}, sum(observed) AS observed "
+    "tools": f"SELECT model, tool, sum(count) AS calls, {_OUTCOMES}, sum(observed) AS observed, "
+    "sum(observed * (outcome = 'repaired')) AS would_repair, "
+    "sum(observed * (outcome = 'refused')) AS would_refuse "
     "FROM shapes GROUP BY 1, 2 ORDER BY 3 DESC",
     "faults": "SELECT * FROM shapes WHERE outcome != 'clean' ORDER BY count DESC",
     "aliases": "SELECT model, key, likely AS property, sum(count) AS count FROM strays "
@@ -65,16 +69,15 @@ _CAPTURES = f"""SELECT * FROM captures WHERE time >= :start AND {_OF_MODEL}
     AND (:request IS NULL OR instr(replay, :request))
     AND (:rule IS NULL OR instr('+' || shape || '+', '+' || :rule || '+'))
     ORDER BY id DESC LIMIT :limit"""
-_REQUESTS = f"""SELECT time, story FROM requests
-    WHERE request_id = :id OR (:id IS NULL AND time >= :start AND {_OF_MODEL})
+_REQUESTS = f"""SELECT time, story FROM requests WHERE time >= :start AND {_OF_MODEL}
     ORDER BY id DESC LIMIT :limit"""
-_UNKNOWN_ORIGIN: dict[str, Json] = dict.fromkeys(
-    ("request_id", "response_id", "client", "key_name"), ""
-)
-_UNKNOWN_ORIGIN |= {"version": "", "profile": None}
+_REQUESTS_BY_ID = """SELECT time, story FROM (
+    SELECT * FROM requests UNION ALL SELECT * FROM rejected
+    ) WHERE request_id = :id ORDER BY time DESC, id DESC LIMIT :limit"""
 
 
 def seconds(span: str) -> int:
+    """Convert a span such as `30m` to seconds, or raise `ValueError`."""
     if not (found := re.fullmatch(r"([1-9][0-9]{0,5})([mhdw])", span)):
         raise ValueError("expected a span such as 30m, 24h, 7d or 2w")
     return int(found[1]) * _UNITS[found[2]]
@@ -83,6 +86,7 @@ def seconds(span: str) -> int:
 def summary(
     path: Path | None, since: int, period: str | None = None, model: str = "*", tool: str = "*"
 ) -> dict[str, Json]:
+    """Return all the figures for the last `since` seconds. `model` and `tool` are globs."""
     period = period or ("minute" if since <= 3 * 3600 else "hour" if since <= 3 * 86400 else "day")
     end = int(time.time())
     start = _start(end, since)
@@ -126,23 +130,28 @@ def captures(
     rule: str | None = None,
     request: str | None = None,
 ) -> list[dict[str, Json]]:
-    """The latest first. `only` is one capture's id."""
+    """Return captures, the latest first. If `only` is given, return the capture with that id."""
     start = _start(int(time.time()), since) if since else 0
     values = {"start": start, "model": model, "rule": rule, "id": only, "limit": limit}
-    # As it stands in the capture's JSON, where no value can hold it, since quotes are escaped.
+    # The id is sought as the text `"request_id": "..."` in the capture's JSON. A string value
+    # cannot match by accident, because the quotes inside it are escaped.
     values["request"] = request and json.dumps({"request_id": request})[1:-1]
     with _reading(path) as db:
         rows = [dict(row) for row in db.execute(_CAPTURES, values)]
-    return [_UNKNOWN_ORIGIN | _completed(json.loads(row.pop("replay")) | row) for row in rows]
+    return [json.loads(row.pop("replay")) | row for row in rows]
 
 
 def requests(
     path: Path | None, limit: int, since: int, model: str = "*", only: str | None = None
 ) -> list[dict[str, Json]]:
-    """Those with a fault or an error, the latest first. `only` is an id, of any time or model."""
+    """Return the requests that had a fault or an error, the latest first.
+
+    If `only` is given, return the requests with that id, whatever their time and model. Those
+    that had a wrong key are then included.
+    """
     values = {"start": _start(int(time.time()), since), "model": model, "id": only, "limit": limit}
     with _reading(path) as db:
-        rows = db.execute(_REQUESTS, values).fetchall()
+        rows = db.execute(_REQUESTS if only is None else _REQUESTS_BY_ID, values).fetchall()
     return [json.loads(row["story"]) | {"time": row["time"]} for row in rows]
 
 
@@ -150,21 +159,9 @@ def _start(end: int, since: int) -> int:
     return (end - since) // 60 * 60
 
 
-def _completed(capture: dict[str, Json]) -> dict[str, Json]:
-    """A capture from a store of version 1 gets the fields that were added since."""
-    if "delivered" in capture:
-        return capture
-    added = {"hints": [], "reasks": 0, "last_resort": None, "observed": False}
-    if capture["outcome"] == "refused":
-        return capture | added | {"delivered": [], "coaching": capture["after"]}
-    name = capture["tools"][0].get("name", capture["tool"])  # `tool` may be "(garbled)"
-    delivered = [{"name": name, "arguments": capture["after"]}]
-    return capture | added | {"delivered": delivered, "coaching": ""}
-
-
 @contextlib.contextmanager
 def _reading(path: Path | None) -> Iterator[sqlite3.Connection]:
-    """One snapshot. A store that is absent or older is brought up to date in memory."""
+    """Open one snapshot of the store. An absent or older store is migrated in a copy in memory."""
     name = f"{path.absolute().as_uri()}?mode=ro" if path and path.exists() else ":memory:"
     with _connected(name) as stored, _connected(":memory:") as copy:
         db = stored

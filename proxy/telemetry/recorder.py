@@ -1,9 +1,11 @@
-"""Turning a finished turn into log lines, metrics and rows for the store."""
+"""Turning finished turns and requests into log lines, metrics and rows for the store."""
 
 import asyncio
+import dataclasses
+import json
 import logging
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -15,91 +17,114 @@ from proxy.model.profile import Profile
 from proxy.model.settings import Settings
 from proxy.model.verdict import Settled, Stall
 from proxy.telemetry import account, explain
-from proxy.telemetry.account import FirstCall, label, tool_label
-from proxy.telemetry.batch import Batch, StallCounts, TurnCounts
+from proxy.telemetry.account import FirstCall, Route, Turn, label, tool_label
+from proxy.telemetry.batch import Addition, Batch, StallCounts, StoredRequest, TurnCounts
 from proxy.telemetry.capturing import capture_of
 from proxy.telemetry.metrics import Metrics
-from proxy.telemetry.requests import REJECTED_KEY, RequestRecord, current_request
+from proxy.telemetry.requests import CLIENT_LEFT, REJECTED_KEY, RequestRecord, current_request
 from proxy.telemetry.store import Store
 from repair.internal import Rule
 
 T = TypeVar("T")
-Route = tuple[str, str, str]  # the model, and the client and server that were recognised
 log = logging.getLogger("toolmend")
+MAX_REMEMBERED = 1000
+_MAX_REMEMBERED_CHARS = 2000  # of the names in one request, which a client can make very long
 _FLUSH_SECONDS = 0.5
 
 
 class Telemetry:
+    """All methods are called on the event loop. Only the store is written on another thread.
+
+    Requests that went well are not stored, since that would slow every one of them. The latest
+    requests of any kind stay in `remembered`, so that they can still be found by their id.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self.metrics = Metrics()
         self.open_requests: set[RequestRecord] = set()
+        self.remembered = deque[RequestRecord](maxlen=MAX_REMEMBERED)
         self.wants_remedies = settings.store is not None  # only the store keeps them
         self._capture, self._logs_access = settings.capture, settings.access_log
         self._store = Store(settings.store, settings.retention_days) if settings.store else None
         self._batch = Batch()
-        self._plain_turns = Counter[tuple[Route, bool, tuple[str, ...]]]()
+        self._plain_turns = Counter[tuple[int, tuple[str, str, str], bool, tuple[str, ...]]]()
+        self._undecided: dict[RequestRecord, Turn] = {}
         self._flushing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "toolmend-store")
 
     def record(
-        self, route: Route, allowed: AllowedTools, profile: Profile, settled: Settled
+        self, route: tuple[str, str, str], allowed: AllowedTools, profile: Profile, settled: Settled
     ) -> None:
+        """Log and count the current request's turn. `route` is its model, client and server."""
         for stall in settled.stalls:
             self.stalled(route[0], profile, stall)
         record = current_request.get()
-        if settled.first:  # or else it is the backend's own error
+        if settled.first:  # there is no verdict on an error of the backend's
             record.outcome = "observed" if profile.observe else settled.outcome
-        record.reasks = len(settled.reasks)
-        if (tools := account.plain_tools(allowed, settled)) is not None:
-            if tools:
-                self._plain_turns[route, profile.observe, tools] += 1
+        record.reasks, record.minute = len(settled.reasks), _minute()
+        if not settled.steps:
+            if tools := account.clean_tools(allowed, settled):
+                self._plain_turns[record.minute, route, profile.observe, tools] += 1
             return
-        model, calls = label(route[0]), account.first_calls(allowed, settled)
-        self._count_turn(route, settled.outcome, account.turn_counts(calls, profile, settled))
-        for call in calls:
-            self._count_call(model, call, profile)
-        self._count_changes(model, profile, settled)
-        explain.turn(model, allowed, profile, settled)
-        if self._capture:
-            faulty = (call for call in calls if call.outcome != "clean")
-            captures = (capture_of(call, model, allowed, profile, settled) for call in faulty)
-            self._batch.captures.extend(filter(None, captures))
+        turn = Turn(Route(*route), allowed, profile, settled)
+        if turn.reask_results[-1:] == ["failed"] and not record.ended:
+            # The re-ask got no answer, perhaps because the client left. Only the request's end
+            # shows whether anybody received the last resort.
+            self._undecided[record] = turn
+            return
+        self._count(record, turn)
+        if record.ended:  # an observed stream may be judged after its client has gone
+            self._batch.requests.append(_stored(record))
 
     def remedied(self, model: str, allowed: AllowedTools, settled: Settled) -> None:
-        """Count the result of `remedies_for`, for a turn that `record` has already counted."""
-        minute, model = _minute(), label(model)
+        """Count the result of `remedies_for`, after `record` has been called for the same turn."""
+        minute, model, counts = current_request.get().minute, label(model), self._batch.counts
+        remedies = account.as_text(settled.remedies)
         for sign, count in account.signs_in(settled).items():
-            self._batch.evidence[minute, model, sign, account.as_text(settled.remedies)] += count
+            counts[Addition("evidence", minute, model, (sign, remedies))] += count
         aliases = dict(settled.remedies).get("aliases", ())
         for judged in (each for verdict in settled.first for each in verdict.judged):
             tool = tool_label(judged.tool, allowed)
             for key, likely in judged.outcome.strays:
                 if key in aliases:  # any other unknown key may be the user's data
-                    self._batch.strays[minute, model, tool, key, label(likely)] += 1
+                    counts[Addition("strays", minute, model, (tool, key, label(likely)))] += 1
         if settled.is_let_through:
-            self._batch.turns[minute, model, account.LET_THROUGH_INSTEAD] += 1
+            counts[Addition("turns", minute, model, (), account.LET_THROUGH_INSTEAD)] += 1
 
     def finished(self, record: RequestRecord) -> None:
-        """Every request ends here, but for those that our own routes have answered."""
+        """Log and count a request that has ended, in whatever way."""
+        record.end()
+        if self._undecided and (turn := self._undecided.pop(record, None)):
+            self._count(record, dataclasses.replace(turn, is_abandoned=record.left_a_reask))
         self.metrics.request(record)
         if self._logs_access:
             explain.access(record)
         if record.error:
             explain.failure(record)
-            name = f"{record.status} {record.error}"
-            self._batch.events[_minute(), label(record.model), "error", name] += 1
+            if not record.is_from_the_dashboard:
+                name = f"{record.status} {record.error}"
+                self._batch.add_event(_minute(), label(record.model), "error", name)
         if record.outcome == "relayed":
-            self._batch.events[_minute(), label(record.model), "relayed", ""] += 1
-        # Anybody can send a wrong key, which must not push real requests out.
-        if record.steps or record.reasks or record.error not in ("", REJECTED_KEY):
-            self._batch.requests.append(account.stored(record))
+            self._batch.add_event(_minute(), label(record.model), "relayed", "")
+        self._keep(record)
+
+    def _keep(self, record: RequestRecord) -> None:
+        """Keep the request where a search for its id will find it."""
+        if record.error == REJECTED_KEY:
+            self._batch.rejected.append(_stored(record))
+            return
+        went_wrong = record.steps or record.reasks or record.error or record.status == CLIENT_LEFT
+        if went_wrong and not record.is_from_the_dashboard:
+            self._batch.requests.append(_stored(record))
+        if len(record.model) + len(record.path) + len(record.response_id) < _MAX_REMEMBERED_CHARS:
+            self.remembered.append(record)
 
     def stalled(self, model: str, profile: Profile, stall: Stall) -> None:
         model, rule, observed = label(model), stall.rule, profile.observe
         counts = StallCounts(
             1, observed, stall.is_saved, stall.was_stopped, account.bounded(stall.spared_tokens)
         )
-        self._batch.stalls[_minute(), model, rule.id, counts] += 1
+        self._batch.counts[Addition("stalls", _minute(), model, (rule.id,), counts)] += 1
         outcome = "observed" if observed else "saved" if stall.is_saved else "seen"
         self.metrics.stall(model, rule.id, outcome)
         explain.stall(model, outcome, stall)
@@ -107,65 +132,77 @@ class Telemetry:
     def mended_history(
         self, model: str, allowed: AllowedTools, profile: Profile, tools: list[str]
     ) -> None:
-        """These calls were counted when they were made, and come again with every request."""
         hints = [row(tool_label(tool, allowed), rules.HISTORY_ARGUMENTS) for tool in tools]
         if hints:
             self._count_mends(label(model), hints)
-            explain.changes("repaired", label(model), 0, hints, profile)
+            explain.mends(label(model), hints, profile)
 
     def mended(self, model: str, profile: Profile, mends: Sequence[Rule]) -> None:
+        """Log and count the changes that were made to a request so that the server accepts it."""
         self._count_mends(label(model), rule_hints(mends))
-        explain.changes("mended", label(model), 0, rule_hints(mends), profile)
+        explain.mends(label(model), rule_hints(mends), profile)
 
     def _count_mends(self, model: str, hints: list[HintRow]) -> None:
         for hint in hints:
             self.metrics.rule(model, hint["tool"], hint["rule"], "repaired")
         for rule in {hint["rule"] for hint in hints}:
-            self._batch.events[_minute(), model, "request", rule] += 1
+            self._batch.add_event(_minute(), model, "request", rule)
 
     def count_plain_turns(self) -> None:
-        """Most turns are alike, so a request only tallies them, and they are counted in bulk."""
-        for (route, observed, tools), times in self._plain_turns.items():
+        """Count the turns without a fault. `record` only tallies those, which is much cheaper."""
+        for (minute, route, observed, tools), times in self._plain_turns.items():
             model = label(route[0])
-            self._count_turn(route, "clean", account.DIRECT, times)
+            self._count_turn(minute, Route(*route), "clean", account.DIRECT, times)
             for tool in map(label, tools):
-                self._batch.calls[_minute(), model, tool, "", "clean", observed] += times
+                call = Addition("calls", minute, model, (tool, "", "clean"), (1, observed))
+                self._batch.counts[call] += times
                 self.metrics.call(model, tool, "clean", times)
         self._plain_turns.clear()
 
-    def _count_turn(self, route: Route, outcome: str, counts: TurnCounts, times: int = 1) -> None:
-        name, client, server = route
-        minute, model = _minute(), label(name)
+    def _count(self, record: RequestRecord, turn: Turn) -> None:
+        calls = turn.first_calls()
+        self._count_turn(record.minute, turn.route, turn.settled.outcome, turn.counts(calls))
+        for call in calls:
+            self._count_call(record.minute, turn, call)
+        self._count_changes(record.minute, turn)
+        explain.turn(record, turn)
+        if self._capture:
+            captures = (capture_of(call, turn, record) for call in calls if call.outcome != "clean")
+            self._batch.captures.extend(filter(None, captures))
+
+    def _count_turn(
+        self, minute: int, route: Route, outcome: str, counts: TurnCounts, times: int = 1
+    ) -> None:
+        model = label(route.model)
         if any(counts):
-            self._batch.turns[minute, model, counts] += times
+            self._batch.counts[Addition("turns", minute, model, (), counts)] += times
         if counts.turns:
-            self._batch.events[minute, model, "client", client] += times
-            self._batch.events[minute, model, "server", server] += times
+            self._batch.add_event(minute, model, "client", route.client, times)
+            self._batch.add_event(minute, model, "server", route.server, times)
             self.metrics.turn(model, outcome, times)
         if counts.reasks:
             self.metrics.reasks(model, counts.reasks, counts.reask_tokens)
 
-    def _count_call(self, model: str, call: FirstCall, profile: Profile) -> None:
-        minute, (tool, outcome, ids, _, _) = _minute(), call
-        self._batch.calls[minute, model, tool, "+".join(ids), outcome, profile.observe] += 1
-        self.metrics.call(model, tool, outcome)
-        for rule in ids:
-            self.metrics.rule(model, tool, rule, outcome)
+    def _count_call(self, minute: int, turn: Turn, call: FirstCall) -> None:
+        model, key = turn.model, (call.tool, "+".join(call.rules), call.outcome)
+        self._batch.counts[Addition("calls", minute, model, key, (1, turn.profile.observe))] += 1
+        self.metrics.call(model, call.tool, call.outcome)
+        for rule in call.rules:
+            self.metrics.rule(model, call.tool, rule, call.outcome)
 
-    def _count_changes(self, model: str, profile: Profile, settled: Settled) -> None:
-        """What was done to the reply as a whole."""
-        as_read = [rule for verdict in settled.first for rule in verdict.rules]
-        for rule in as_read:
-            self.metrics.rule(model, "", rule.id, "repaired")
-        for rule in settled.rules:
-            self.metrics.rule(model, "", rule.id, settled.outcome)
-        if not profile.observe:
-            for rule in {*as_read, *settled.rules} - {rules.ERROR_CALL}:
-                self._batch.events[_minute(), model, "reply", rule.id] += 1
-        if resort := account.last_resort(profile, settled):
-            is_beside_calls = resort == "message" and not settled.ends_in_coaching
-            name = "beside-calls" if is_beside_calls else resort
-            self._batch.events[_minute(), model, "last-resort", name] += 1
+    def _count_changes(self, minute: int, turn: Turn) -> None:
+        """Count what was done to the first reply as a whole, and the last resort."""
+        model, changes = turn.model, set()
+        for step in turn.steps:
+            if step.rule and not step.attempt and step.about in ("reply", "delivery"):
+                outcome = turn.settled.outcome if step.about == "delivery" else step.outcome
+                self.metrics.rule(model, "", step.rule.id, outcome)
+                changes.add(step.rule.id)
+        if not turn.profile.observe:
+            for rule in changes - {rules.ERROR_CALL.id}:  # that one is listed as the last resort
+                self._batch.add_event(minute, model, "reply", rule)
+        if ending := turn.ending:
+            self._batch.add_event(minute, model, "last-resort", ending)
 
     async def run(self) -> None:
         while True:
@@ -173,28 +210,21 @@ class Telemetry:
             await asyncio.shield(self.flush())
 
     async def flush(self) -> None:
-        """What cannot be written now waits for the next time."""
+        """Write the batch to the store. If that fails, the batch is kept for the next flush."""
         async with self._flushing:
-            await self._flush()
-
-    async def _flush(self) -> None:
-        self.count_plain_turns()
-        batch, self._batch = self._batch, Batch()
-        if (
-            (store := self._store)
-            and batch
-            and not await self._on_thread(lambda: store.write(batch))
-        ):
-            self._batch, dropped = batch.followed_by(self._batch)
-            self._count_dropped(dropped)
+            self.count_plain_turns()
+            store, batch, self._batch = self._store, self._batch, Batch()
+            if store and batch and not await self._on_thread(lambda: store.write(batch)):
+                self._batch, dropped = batch.followed_by(self._batch)
+                self._count_dropped(dropped)
 
     def _count_dropped(self, turns: int) -> None:
         if turns:
             self.metrics.dropped.inc(turns)
-            self._batch.events[_minute(), "", "dropped", ""] += turns
+            self._batch.add_event(_minute(), "", "dropped", "", turns)
 
     async def store_problem(self) -> str | None:
-        """Why the store cannot be written, if it cannot."""
+        """Return the reason why the store cannot be written, or None if it can."""
         return await self._on_thread(self._store.problem) if self._store else None
 
     async def close(self) -> None:
@@ -207,6 +237,10 @@ class Telemetry:
 
     async def _on_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+
+def _stored(record: RequestRecord) -> StoredRequest:
+    return StoredRequest(record.time, record.id, label(record.model), json.dumps(record.story()))
 
 
 def _minute() -> int:

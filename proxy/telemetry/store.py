@@ -4,34 +4,35 @@ import logging
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from proxy.telemetry.batch import MAX_CAPTURES, MAX_REQUESTS, Batch, StallCounts, TurnCounts
+from proxy.telemetry.batch import (
+    COLUMNS,
+    MAX_CAPTURES,
+    MAX_REJECTED,
+    MAX_REQUESTS,
+    Batch,
+    StoredRequest,
+    Table,
+)
 from proxy.telemetry.migrations import migrate, version_of
 
 log = logging.getLogger("toolmend")
 
 MAX_ROWS = 200_000  # in each table of counts
-LOCK_SECONDS = 5  # that one try waits for another writer
+LOCK_SECONDS = 5  # how long one attempt waits for another writer
 _PRUNE_SECONDS = 60
-# Each table of counts: its key after the minute and the model, and its sums.
-_TABLES = {
-    "turns": ((), TurnCounts._fields),
-    "calls": (("tool", "shape", "outcome"), ("count", "observed")),
-    "strays": (("tool", "key", "likely"), ("count",)),
-    "events": (("kind", "name"), ("count",)),
-    "stalls": (("rule",), StallCounts._fields),
-    "evidence": (("sign", "remedies"), ("count",)),
-}
-# The oldest of the commonest kind go first, so that a flood of one fault hides no other.
+# When there are too many captures, the oldest of the commonest kind are deleted first. A frequent
+# fault therefore cannot push out the only example of a rare one.
 _EVICT = f"""DELETE FROM captures WHERE id IN (SELECT id FROM (
     SELECT id, row_number() OVER (PARTITION BY shape, outcome, model ORDER BY id DESC) AS place
     FROM captures) ORDER BY place, id DESC LIMIT -1 OFFSET {MAX_CAPTURES})"""
 
 
 class Store:
-    """Used from one thread. After a failure it warns once, and tries again with each batch."""
+    """Only one thread may use this. It warns at its first failure, and retries with each batch."""
 
     def __init__(self, path: Path, retention_days: int) -> None:
         self._path, self._retention = path, retention_days * 86400
@@ -41,7 +42,7 @@ class Store:
         self._write_error: str | None = None
 
     def write(self, batch: Batch) -> bool:
-        """Whether it was written. Nothing of it is otherwise."""
+        """Write the whole batch or none of it, and return whether it was written."""
         try:
             with self._connection() as db:
                 db.execute("BEGIN IMMEDIATE")
@@ -54,7 +55,7 @@ class Store:
         return self._write_error is None
 
     def problem(self) -> str | None:
-        """Why the latest write failed, or why the next one would."""
+        """Return why the latest write failed or why the next one would, or None if all is well."""
         try:
             self._connection()
         except (sqlite3.Error, OSError) as error:
@@ -75,7 +76,7 @@ class Store:
         return str(error)
 
     def _connection(self) -> sqlite3.Connection:
-        if not self._path.exists():  # it is new, or was deleted under us
+        if not self._path.exists():  # the store is new, or somebody deleted it while we ran
             self.close()
             self._path.parent.mkdir(parents=True, exist_ok=True)
             os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))  # captures are private
@@ -87,15 +88,15 @@ class Store:
     def _prune(self, db: sqlite3.Connection) -> None:
         self._pruned = time.time()
         oldest = self._pruned - self._retention
-        for table in ("captures", "requests"):
+        for table in ("captures", "requests", "rejected"):
             db.execute(f"DELETE FROM {table} WHERE time < ?", (oldest,))
-        for table in _TABLES:
+        for table in COLUMNS:
             overflow = f"SELECT minute FROM {table} ORDER BY minute DESC LIMIT 1 OFFSET {MAX_ROWS}"
             db.execute(f"DELETE FROM {table} WHERE minute < ? OR minute <= ({overflow})", (oldest,))
 
 
 def _prepare(db: sqlite3.Connection) -> None:
-    version_of(db)  # a newer store is not touched
+    version_of(db)  # raises for a store of a newer toolmend, before anything in it is changed
     _use_wal(db)
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA cache_size = -256")  # KiB: a writer touches only the newest pages
@@ -103,7 +104,11 @@ def _prepare(db: sqlite3.Connection) -> None:
 
 
 def _use_wal(db: sqlite3.Connection) -> None:
-    """The switch ignores the busy timeout, and workers all make it at once on a new store."""
+    """Switch to write-ahead logging, and retry while the store is locked.
+
+    SQLite ignores the busy timeout for this statement, and on a new store all workers run it at the
+    same moment.
+    """
     for wait in (0.05, 0.2, 1, 0):
         try:
             db.execute("PRAGMA journal_mode = WAL")
@@ -115,23 +120,27 @@ def _use_wal(db: sqlite3.Connection) -> None:
 
 
 def _insert(db: sqlite3.Connection, batch: Batch) -> None:
-    for table, tallies in (("turns", batch.turns.items()), ("stalls", batch.stalls.items())):
-        _add(db, table, [(*key, *(n * each for each in sums)) for (*key, sums), n in tallies])
-    _add(db, "calls", [(*key, n, n * observed) for (*key, observed), n in batch.calls.items()])
-    for table, counts in (("strays", batch.strays), ("evidence", batch.evidence)):
-        _add(db, table, [(*key, n) for key, n in counts.items()])
-    # A copy, since a request that is being mended on another thread may still add one.
-    _add(db, "events", [(*key, n) for key, n in dict(batch.events).items()])
-    if batch.requests:
-        db.executemany("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?)", batch.requests)
-        db.execute(f"DELETE FROM requests WHERE id <= last_insert_rowid() - {MAX_REQUESTS}")
+    rows: defaultdict[Table, list[Sequence[object]]] = defaultdict(list)
+    for (table, minute, model, key, sums), times in list(batch.counts.items()):
+        rows[table].append((minute, model, *key, *(times * each for each in sums)))
+    for table, additions in rows.items():
+        _add(db, table, additions)
+    _append(db, "requests", batch.requests, MAX_REQUESTS)
+    _append(db, "rejected", batch.rejected, MAX_REJECTED)
     if batch.captures:
         db.executemany("INSERT INTO captures VALUES (NULL, ?, ?, ?, ?, ?, ?)", batch.captures)
         db.execute(_EVICT)
 
 
-def _add(db: sqlite3.Connection, table: str, rows: Iterable[Sequence[object]]) -> None:
-    own_key, sums = _TABLES[table]
+def _append(db: sqlite3.Connection, table: str, rows: Sequence[StoredRequest], most: int) -> None:
+    """Add requests to a table, and delete all but the latest `most`."""
+    if rows:
+        db.executemany(f"INSERT INTO {table} VALUES (NULL, ?, ?, ?, ?)", rows)
+        db.execute(f"DELETE FROM {table} WHERE id <= last_insert_rowid() - {most}")
+
+
+def _add(db: sqlite3.Connection, table: Table, rows: Iterable[Sequence[object]]) -> None:
+    own_key, sums = COLUMNS[table]
     key = ("minute", "model", *own_key)
     columns = (*key, *sums)
     additions = ", ".join(f"{column} = {column} + excluded.{column}" for column in sums)

@@ -78,6 +78,10 @@ class Tab:
         texts = "(row) => [...row.querySelectorAll(cells)].map((cell) => cell.textContent)"
         return await self(selector).evaluate_all(f"(rows, cells) => rows.map({texts})", cells)
 
+    async def find(self, request_id):
+        await self("#sought").fill(request_id)
+        await self.page.keyboard.press("Enter")
+
     async def examples_of(self, rule):
         await self(f".fault button[value={rule}]").press("Enter")
         await expect(self("dialog article").first).to_be_visible()

@@ -1,5 +1,6 @@
 """The dashboard in real Chromium, in front of the real proxy."""
 
+import asyncio
 import contextlib
 import itertools
 import json
@@ -10,6 +11,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+import openai
 import pytest
 import pytest_asyncio
 from playwright.async_api import expect
@@ -17,11 +19,11 @@ from playwright.async_api import expect
 from proxy.config.profile_parser import parse
 from proxy.server.process import listen
 from proxy.telemetry import capturing
-from proxy.telemetry.batch import Batch, TurnCounts
+from proxy.telemetry.batch import Addition, Batch, TurnCounts
 from proxy.telemetry.store import Store
 from tests import conftest
 from tests.support import ROOT, wire
-from tests.support.backend import TIMER, calls, fails, says
+from tests.support.backend import TIMER, answer, calls, fails, says
 from tests.support.browser import BROKEN_WORDS, BROWSER, LOWEST_CONTRAST, WIDE, new_tab
 from tests.support.commands import run, until
 from tests.support.suite import tool
@@ -156,6 +158,16 @@ async def test_observed_calls_would_be_repaired_and_were_not(start, send, tab):
     await expect(tab("#advice pre")).to_contain_text("observe: false")
     await tab.examples_of("trailing-comma")
     await expect(tab(".chip")).to_have_text("Would be repaired")
+    await expect(tab(".request")).to_have_text(
+        [
+            re.compile("^Would be refused .*Would be refused: missing-required in set_timer"),
+            *[re.compile("^Would be repaired .*Would be repaired: trailing-comma in set_timer$")]
+            * 2,
+        ]
+    )
+    printed = (await run("stats", "--store", "store.db")).output
+    assert re.search(r"set_timer +4 +1 +0 +0 +0 +2 +1 *\n", printed)
+    assert re.search("trailing-comma +would be repaired", printed)
 
 
 async def test_a_call_saved_by_a_reask_is_one_example(start, send, tab):
@@ -190,7 +202,8 @@ async def test_a_tool_goes_by_its_name_and_a_value_is_no_name(start, send, tab):
 
 async def test_the_figures_and_days_are_those_of_stats(start, send, tab, tmp_path):
     rig, now, earlier = await start(), int(time.time()) // 60 * 60, Batch()
-    earlier.turns[now - 2 * 86400, "large", TurnCounts(400, 399, 399, reasks=1)] = 1
+    sums = TurnCounts(400, 399, 399, reasks=1)
+    earlier.counts[Addition("turns", now - 2 * 86400, "large", (), sums)] = 1
     with contextlib.closing(Store(tmp_path / "store.db", retention_days=30)) as store:
         store.write(earlier)
     await send(rig, VALID, times=5, model="small")
@@ -382,10 +395,10 @@ async def test_advice_that_is_pasted_mends_the_fault_and_all_of_it_goes(start, s
     rig = await start(SHIPPED)
     await send(rig, WRONG_KEY, times=3)
     await tab.open(rig)
-    titles = ["Stop asking again m", "Say what an unknown key means m"]
+    titles = ["Say what an unknown key means m", "Stop asking again m"]
     await expect(offered(tab)).to_have_text(titles)
     await expect(tab("#in-use")).to_contain_text(str(rig.proxy.profiles.path))
-    snippet = await tab("#advice pre").nth(1).inner_text()
+    snippet = await tab("#advice pre").first.inner_text()
 
     await rewrite(rig, f"{SHIPPED}{snippet}\n    retrys: 1\n")
     await tab.open(rig)
@@ -486,15 +499,143 @@ async def test_it_finds_a_request_by_its_id(start, send, tab):
     await send(rig, COMMA, times=5)
     await tab.open(rig)
     await expect(tab(".request")).to_have_count(4)
-    await tab("[type=search]").fill(" job-42 ")
-    await tab.page.keyboard.press("Enter")
+    await tab.find(" job-42 ")
     await expect(tab(".request")).to_have_text(
         re.compile("Saved by a re-ask job-42.*1 re-ask.*chatcmpl-1.*missing-required in set_timer")
     )
     await expect(tab("#requests .example")).to_contain_text("toolmend report 1 ")
-    await tab("[type=search]").fill(MARKUP)
-    await tab.page.keyboard.press("Enter")
+    await tab.find(MARKUP)
     await expect(tab("#requests")).to_contain_text("No request with this id")
+    await tab.page.get_by_role("button", name="Show the latest").press("Enter")
+    await expect(tab("#sought")).to_have_value("")
+    await expect(tab("#sought")).to_be_focused()
+    await tab(".request button").first.press("Enter")
+    await expect(tab(".request")).to_have_count(1)
+    await expect(tab("#sought")).to_have_value(await tab(".request button").inner_text())
+    await expect(tab("#sought")).to_be_focused()
+
+
+async def test_a_client_that_times_out_during_a_reask_is_found(start, backend, tab, caplog):
+    caplog.set_level("INFO", "toolmend")
+    rig, reasked = await start(access_log=True, capture=True), asyncio.Event()
+
+    async def never(_):
+        reasked.set()
+        await asyncio.Event().wait()
+
+    for number in itertools.count():  # on a busy machine the SDK may give up before the re-ask
+        backend.will(WRONG_KEY, never)
+        with pytest.raises(openai.APITimeoutError):
+            id = f"job-{number}"
+            await rig.ask(timeout=0.15 * 2**number, extra_headers={"X-Request-Id": id})
+        await until(lambda: not rig.proxy.telemetry.open_requests)
+        if reasked.is_set():
+            break
+    assert "499 outcome=refused model=m reasks=1 " in caplog.text
+    await tab.open(rig)
+    await tab.find(id)
+    await expect(tab(".request h3")).to_have_text(f"Refused, asked again, and the client left {id}")
+    assert (await tab(".request p").all_inner_texts())[1:] == [
+        "Refused: missing-required in set_timer at $.minutes",
+        "Re-ask 1 was cut short: the client left.",
+        "Last resort: sent nothing, since the client left during a re-ask.",
+    ]
+    await expect(tab("#helping .legend")).to_have_text("1 refused")
+    await expect(tab("#last-resort li")).to_have_text([re.compile("^1Sent nothing")])
+    await expect(tab("#requests .after")).not_to_contain_text("the client got")
+
+
+async def test_one_request_shows_its_whole_story_and_nothing_else(start, send, tab):
+    rig = await start("defaults: {on_failure: message}")
+    await send(rig, fails(500, {"error": "out of memory"}))
+    busy = fails(500, {"error": "out of memory"})
+    await send(rig, WRONG_KEY, calls("{}"), busy, headers={"X-Request-Id": "job"})
+    await tab.open(rig)
+    await tab.find("job")
+    await expect(tab(".request p")).to_have_text(
+        [
+            re.compile("status 200 .* 2 re-asks"),
+            "Refused: missing-required in set_timer at $.minutes",
+            "Re-ask 1, refused: missing-required in set_timer at $.minutes",
+            "Re-ask 1 had a fault too.",
+            "Re-ask 2 failed: the backend gave no usable answer.",
+            "Last resort: sent the coaching as text, which ends an agent's run.",
+        ]
+    )
+    await expect(tab("#requests")).not_to_contain_text("own error")
+    await expect(tab("#troubles")).to_contain_text(re.compile("^What failed.*own error"))
+
+
+async def test_an_open_request_is_found_and_followed_and_moves_nothing(start, backend, tab):
+    rig, resume = await start(), asyncio.Event()
+
+    async def slow(request):
+        await resume.wait()
+        return await answer(request, VALID)
+
+    await tab.open(rig)
+    place = "node => node.offsetTop - document.getElementById('start').offsetHeight"
+    before = await tab("#requests").evaluate(place)
+    backend.will(slow)
+    asking = asyncio.ensure_future(rig.ask(extra_headers={"X-Request-Id": "_job"}))
+    await until(lambda: backend.seen)
+    await tab.find("_job")
+    await expect(tab(".request h3")).to_have_text("Still open: waiting for the backend _job")
+    await tab.wait(5)
+    await expect(tab("#open tbody tr")).to_have_count(1)
+    assert await tab("#requests").evaluate(place) == before
+    resume.set()
+    await asking
+    await tab.wait(5)
+    await expect(tab(".request h3")).to_have_text("Delivered _job")
+    await expect(tab("#sought")).to_be_focused()
+
+
+@pytest.mark.parametrize("profile", ["observe: true", "repair: false"])
+async def test_a_stream_that_is_only_relayed_shows_a_growing_count(start, backend, tab, profile):
+    rig, endless = await start(f"defaults: {{{profile}}}"), Endless(says(wire.Split([LAP] * 2)))
+    backend.will(endless)
+    async with rig.post(stream=True) as response:
+        await response.content.readany()
+        await tab.open(rig)
+        await expect(tab("#open td").last).to_have_text(re.compile(r"^[1-9][\d,]+ bytes$"))
+        endless.resume.set()
+
+
+async def test_it_does_not_offer_all_requests_when_there_are_more(start, send, tab):
+    rig = await start()
+    await send(rig, COMMA, times=51)
+    await tab.open(rig)
+    await expect(tab("#requests .more")).to_have_text("Show 50 requests (there are more)")
+
+
+async def test_the_banner_names_the_models_that_are_still_repaired(start, tab):
+    await tab.open(await start("defaults: {observe: true}\nprofiles: {m: {observe: false}}"))
+    await expect(tab("#observing")).to_have_text(
+        re.compile("^It only observes some models.*in: defaults. Calls are still repaired in: m.$")
+    )
+
+
+async def test_two_pieces_of_advice_apply_as_copied_and_say_whom_they_change(start, send, tab):
+    text = "profiles:\n  'm*': {on_failure: error}\n"
+    rig = await start(text)
+    await send(rig, WRONG_KEY, times=3)
+    await send(rig, VALID, model="mini")
+    await tab.open(rig)
+    scope = "This changes every model that uses the entry m*, including mini."
+    await expect(tab("#advice .scope")).to_have_text([scope] * 2)
+    copied = await tab("#advice [data-action=copy]").evaluate_all("all => all.map(b => b.value)")
+    await rewrite(rig, text + "".join(copied))
+    profile = rig.proxy.profiles.current.for_model("m")
+    assert (profile.retries, profile.posture.aliases) == (0, {"mins": "minutes"})
+
+
+async def test_a_profiles_file_that_was_moved_away_is_not_named_as_in_use(start, tab):
+    rig = await start()
+    rig.proxy.profiles.path.rename("elsewhere.yaml")
+    await tab.open(rig)
+    await expect(tab("#profiles-missing")).to_contain_text("The profiles file is gone.")
+    await expect(tab("footer")).not_to_contain_text(re.compile("in use|--profiles"))
 
 
 async def test_traffic_stays_text(start, send, tab):
@@ -532,8 +673,12 @@ async def test_a_diff_loses_nothing_of_either_text(start, tab):
 async def test_behind_a_key_it_works_until_the_proxy_stops(start, send, tab, cleanup, monkeypatch):
     monkeypatch.setattr(conftest, "listen", listen)  # an address that goes when the proxy does
     rig = await start(api_keys=(KEY,))
-    await send(rig, COMMA)
     await tab.load(rig.url.replace("//", f"//me:{KEY}@") + "/_toolmend/")
+    assert 'status="401"' in (rig.proxy.telemetry.metrics.render()).decode()  # the browser's own
+    await expect(tab("#start h2")).to_have_text("Waiting for the first tool call")
+    await send(rig, COMMA, headers={"x-api-key": "wrong", "X-Request-Id": "-job"})
+    await tab.find("-job")
+    await expect(tab(".request h3")).to_have_text("Failed with invalid_api_key -job")
     await cleanup.aclose()
     await tab("[value='30d']").check()
     await expect(tab("#stale")).to_contain_text(re.compile("cannot be reached.*the last 7 days"))

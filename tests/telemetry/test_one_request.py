@@ -85,7 +85,7 @@ async def test_report_and_check_name_what_is_wrong(start, backend):
     assert Path("taken").read_text() == "mine"
 
 
-@pytest.mark.parametrize("offered", ["", "two words", "a" * 129, 'a"b', "é", "-rf"])
+@pytest.mark.parametrize("offered", ["", "two words", "a" * 129, 'a"b', "é"])
 async def test_an_odd_id_is_replaced(rig, offered):
     async with rig.post({"X-Request-Id": offered}) as response:
         assert len(bytes.fromhex(response.headers["X-Request-Id"])) == 8

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from proxy.telemetry import metrics, migrations, queries, store
-from proxy.telemetry.batch import MAX_CAPTURES, Batch, Capture
+from proxy.telemetry.batch import MAX_CAPTURES, Addition, Batch, Capture
 from tests.support.backend import SEVEN, TIMER, calls, fails, says
 from tests.support.suite import tool
 from tests.support.traffic import samples
@@ -20,7 +20,7 @@ REPLAY = '{"after": ""}'
 
 def batch(minute, model="m"):
     rows = Batch()
-    rows.calls[minute, model, "t", "", "clean", False] += 1
+    rows.counts[Addition("calls", minute, model, ("t", "", "clean"), (1, 0))] += 1
     return rows
 
 

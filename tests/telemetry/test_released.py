@@ -1,6 +1,7 @@
 """Files that released versions wrote or read. `released/` holds one of each format, unchanged.
 
-`store-N.json` is what the version that wrote `store-N.db` read from it.
+`store-N.json` is what the version that wrote `store-N.db` read from it, without the sentences
+that describe rules, since those come from the code and not from the store.
 """
 
 import json
@@ -24,7 +25,7 @@ from tests.support.backend import calls
 from tests.support.commands import run
 
 RELEASED = ROOT / "tests/released"
-THEN = {n: json.loads((RELEASED / f"store-{n}.json").read_text()) for n in (1, 2)}
+THEN = {n: json.loads((RELEASED / f"store-{n}.json").read_text()) for n in (1, 2, 3)}
 EVER = 10**9
 
 
@@ -64,7 +65,7 @@ async def test_a_store_is_read_whole_and_written_on(start, backend, tmp_path, ve
     original, then = RELEASED / f"store-{version}.db", THEN[version]
     path = Path(shutil.copy(original, tmp_path))
     now = queries.summary(path, EVER, "day") | {"captures": queries.captures(path, 100)}
-    assert holds(now, then)
+    assert holds(now | {"requests": queries.requests(path, 100, EVER)}, then)
     assert path.read_bytes() == original.read_bytes()  # reading changes nothing
     for capture in then["captures"]:
         await run("report", capture["id"], "--store", path)
@@ -80,6 +81,24 @@ async def test_a_store_is_read_whole_and_written_on(start, backend, tmp_path, ve
     assert holds(old, then["models"])
     assert (new["model"], new["turns"]) == ("new", 1)
     assert holds(queries.captures(path, 100), then["captures"])
+
+
+async def test_old_captures_and_requests_have_the_fields_of_new_ones(start, backend, tmp_path):
+    rig = await start(capture=True)
+    backend.will(calls('{"minutes": "7"}'))
+    await rig.ask()
+    await rig.proxy.telemetry.flush()
+    (capture,), (request,) = (
+        queries.captures(Path("store.db"), 9),
+        queries.requests(Path("store.db"), 9, EVER),
+    )
+    for version in THEN:
+        path = Path(shutil.copy(RELEASED / f"store-{version}.db", tmp_path))
+        assert {frozenset(old) for old in queries.captures(path, 100)} == {frozenset(capture)}
+    requests = {old["request_id"]: old for old in queries.requests(path, 100, EVER)}
+    assert {frozenset(old) for old in requests.values()} == {frozenset(request)}
+    would_be = [requests[id]["would_be"] for id in ("job-1", "job-5", "job-6")]
+    assert would_be == [None, "repaired", "refused"]
 
 
 def test_workers_that_start_at_once_migrate_a_store_of_format_1_whole(tmp_path):
@@ -98,6 +117,13 @@ def test_workers_that_start_at_once_migrate_a_store_of_format_1_whole(tmp_path):
     assert holds(now, THEN[1])
     parts = [now["total"][key] for key in ("ok_direct", "ok_repaired", "ok_reasked", "failed")]
     assert parts == [1, 2, 4, 1]
+
+
+def test_a_capture_that_was_damaged_is_a_problem_of_the_store(tmp_path):
+    path = Path(shutil.copy(RELEASED / "store-2.db", tmp_path))
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE captures SET replay = '{'")
+    assert "a row is damaged" in Store(path, retention_days=36500).problem()
 
 
 def test_a_migration_that_fails_leaves_the_store_as_it_was(tmp_path):

@@ -1,4 +1,4 @@
-"""Each piece of advice is one function, which gives it if the evidence calls for it."""
+"""One function for each piece of advice. It yields the advice if the evidence calls for it."""
 
 import shlex
 from collections import Counter
@@ -8,7 +8,7 @@ from proxy.telemetry.advice.evidence import Advice, Evidence
 from proxy.telemetry.figures import RECURRING
 from repair.internal import listed
 
-_ENOUGH_REASKS = 2 * RECURRING  # to judge whether they pay
+_ENOUGH_REASKS = 2 * RECURRING  # fewer re-asks do not show whether they are worth their cost
 
 
 def _stop_observing(model: Evidence) -> Iterator[Advice]:
@@ -17,7 +17,7 @@ def _stop_observing(model: Evidence) -> Iterator[Advice]:
             f"Under `observe` nothing is changed. Repair would have saved {count:,} of "
             f"{model.sums['turns']:,} turns."
         )
-        yield Advice("observe", count, "Switch repair on", text, {"observe": False})
+        yield Advice("observe", count, "Switch repair on", text, {"observe": False}, tried=True)
 
 
 def _add_aliases(model: Evidence) -> Iterator[Advice]:
@@ -35,7 +35,8 @@ def _add_aliases(model: Evidence) -> Iterator[Advice]:
             f"The model sent {listed([f'`{key}`' for key in aliases], 4)}, and the tools declare "
             f"no such key. If this is what it means, an alias mends {count:,} such turns."
         )
-        yield Advice("aliases", count, "Say what an unknown key means", text, {"aliases": aliases})
+        title = "Say what an unknown key means"
+        yield Advice("aliases", count, title, text, {"aliases": aliases}, tried=True)
 
 
 def _allow_unknown_keys(model: Evidence) -> Iterator[Advice]:
@@ -45,7 +46,7 @@ def _allow_unknown_keys(model: Evidence) -> Iterator[Advice]:
             "if your tools can safely ignore such keys."
         )
         settings = {"unknown_keys": "allow"}
-        yield Advice("unknown-keys", count, "Let extra keys through", text, settings)
+        yield Advice("unknown-keys", count, "Let extra keys through", text, settings, tried=True)
 
 
 def _enable_rules(model: Evidence) -> Iterator[Advice]:
@@ -54,7 +55,7 @@ def _enable_rules(model: Evidence) -> Iterator[Advice]:
         ids = {rule for rule, _ in needed}
         text = f"{count:,} turns needed {listed([f'`{id}`' for id in sorted(ids)], 4)}."
         settings = {"disable": sorted(model.profile.posture.disable - ids)}
-        yield Advice("disable", count, "Switch a rule back on", text, settings)
+        yield Advice("disable", count, "Switch a rule back on", text, settings, tried=True)
 
 
 def _peek_at_once(model: Evidence) -> Iterator[Advice]:
@@ -63,7 +64,9 @@ def _peek_at_once(model: Evidence) -> Iterator[Advice]:
             f"A swallowed call took a second generation to read, in {count:,} of the turns. With "
             "the raw text from the first request, it takes none."
         )
-        yield Advice("peek", count, "Read the raw text at once", text, {"peek": "always"})
+        yield Advice(
+            "peek", count, "Read the raw text at once", text, {"peek": "always"}, tried=True
+        )
 
 
 def _stop_forcing(model: Evidence) -> Iterator[Advice]:
@@ -139,6 +142,7 @@ def _names(tasks: Sequence[str]) -> str:
 
 
 def _price(saved: Sequence[str]) -> str:
+    """Name the tasks that were saved, and that would fail if the advice were followed."""
     return f" This gives up {_names(saved)}." if saved else ""
 
 

@@ -1,4 +1,4 @@
-"""What is known of one model, and the shape of a piece of advice."""
+"""The evidence about one model that advice is based on, and the fields of a piece of advice."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from proxy.model.profile import Profile, Profiles
 from proxy.model.verdict import Remedy
 from proxy.telemetry.figures import Row
 
-# What only a trial can know, since it has the right answers.
+# What happened to a task. Only a trial can tell, because only a trial knows the right answers.
 Grading = Literal[
     "made up",
     "made up under force",
@@ -26,7 +26,10 @@ Graded = Mapping[Grading, Sequence[str]]
 
 @dataclass(frozen=True)
 class Advice:
-    """`count` is how many calls or turns it is about. `settings` are keys of a profile."""
+    """`count` is how many calls or turns it is about. `settings` are keys of a profile.
+
+    `tried` means that the settings are known to mend those turns.
+    """
 
     id: str
     count: int
@@ -34,13 +37,16 @@ class Advice:
     text: str
     settings: Mapping[str, Json] = field(default_factory=dict)
     command: str | None = None
+    tried: bool = False
 
 
 @dataclass
 class Evidence:
-    """`unmended` are faults that no rule repaired, and `graded` has the names of tasks.
+    """What happened to one model's turns in the period.
 
-    `signs` and `remedies` leave out the turns that the `profile` as it is now would mend.
+    `faults` counts calls by rule, and `unmended` counts those among them that were not repaired.
+    `graded` lists a trial's tasks by what happened to them. `signs` and `remedies` leave out the
+    turns that the current `profile` would mend, so advice disappears once it has been followed.
     """
 
     sums: Row
@@ -52,7 +58,7 @@ class Evidence:
     remedies: list[tuple[Remedy, int]] = field(default_factory=list)
 
     def mended_by(self, key: str) -> list[tuple[Json, int]]:
-        """The values of this setting that were tried with success, and on how many turns."""
+        """List the values of this setting that mended turns, each with the number of turns."""
         return [(value, count) for (name, value), count in self.remedies if name == key]
 
     def tasks(self, grading: Grading) -> Sequence[str]:
@@ -82,7 +88,11 @@ def evidence_in(summary: Mapping[str, Json], profiles: Profiles, graded: Graded)
 
 
 def is_in_force(profile: Profile, key: str, value: Json) -> bool:
-    """For a `Remedy`. The user may know better what a key means, or may have such keys dropped."""
+    """Whether the profile already has this remedy, or another setting for the same fault.
+
+    Any alias for the same key counts, since the user may know better what the key means. Dropping
+    unknown keys counts as well as allowing them.
+    """
     posture = profile.posture
     if key == "aliases":
         return bool(value.keys() <= posture.aliases.keys())

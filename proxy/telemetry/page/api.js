@@ -1,4 +1,4 @@
-// What the reader asks for, which lives in the URL, and the proxy's answers to it.
+// The reader's choices, which are kept in the URL, and loading data from the proxy.
 
 import { asGlob } from "./words.js";
 
@@ -25,11 +25,11 @@ const queryOf = (fields) =>
 export const urlOf = (view) => `?${queryOf(view)}`;
 export const asksTheSame = (a, b) => a.since === b.since && a.model === b.model;
 
-// As the reader reaches us, so it holds behind a port mapping or a path prefix. It has no user
-// name or password, which fetch refuses in a URL.
+// Builds a URL from the page's own address, so that it works behind a port mapping or a path
+// prefix. Any user name and password are left out, because fetch refuses a URL that has them.
 export const urlAt = (path) => new URL(path, location.origin + location.pathname).href;
 
-// An error's message is a sentence for the reader.
+// Returns a route's JSON, or throws an error whose message can be shown to the reader.
 export async function load(route, { model, ...fields }) {
   const url = urlAt(`${route}?${queryOf({ ...fields, model: model && asGlob(model) })}`);
   const response = await fetch(url, { signal: AbortSignal.timeout(GIVE_UP_MS) }).catch((error) => {

@@ -14,7 +14,7 @@ export function el(tag, attributes = {}, ...children) {
 
 export const soft = (...children) => el("p", { class: "soft" }, children);
 
-// A line breaks between the parts, and so not inside a flag or a folder's name.
+// The text is split into spans, so that a line never breaks inside a flag or a folder's name.
 export function code(text) {
   const parts = text.split(/(?<= |\w\/)/).map((part) => el("span", {}, part));
   return el("code", {}, parts);
@@ -53,7 +53,7 @@ export function table(heads, rows) {
 export function show(parent, ...children) {
   const focused = document.activeElement;
   patchChildren(parent, el("div", {}, children));
-  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // it was moved
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // moving it lost the focus
 }
 
 const keyOf = (node) => `${node.nodeName} ${node.id ?? ""} ${node.dataset?.key ?? ""}`;

@@ -1,4 +1,5 @@
-// One fault and its examples. They are drawn once, so traffic never moves what is being read.
+// The dialog with one fault and its examples. It is not refreshed, so new traffic never moves
+// what is being read.
 
 import { legend } from "./charts.js";
 import { compared, foldedPieces, isLineEnd, whole } from "./diff.js";
@@ -204,7 +205,7 @@ function drawn({ kind, tokens, quiet }) {
   return el(kind === "removed" ? "del" : "ins", {}, text(tokens));
 }
 
-// An escaped line break is shown, and then made, so that a file reads as lines.
+// An escaped line break is shown and followed by a real one, so that a file's lines can be read.
 function text(tokens) {
   const parts = [""];
   for (const token of tokens) {

@@ -9,7 +9,9 @@ const MOST_FAULTS = 6;
 const MOST_ADVICE = 4;
 
 export function faults(stats) {
-  const [shown, more] = folded("faults", stats.rules, MOST_FAULTS, (rule) => rule.refused);
+  const [shown, more] = folded("faults", stats.rules, MOST_FAULTS, {
+    matters: (rule) => rule.refused,
+  });
   const list = el(
     "ol",
     { class: "rows" },
@@ -60,6 +62,7 @@ export function advice(stats) {
         { "data-key": `${each.id} ${each.model}` },
         el("h3", {}, each.title, " ", el("span", { class: "soft" }, modelName(each.model))),
         el("p", {}, prose(each.text)),
+        each.scope && el("p", { class: "soft scope" }, each.scope),
         [each.profile, each.command].filter(Boolean).map(snippet),
       ),
     ),
@@ -78,7 +81,9 @@ export function advice(stats) {
         stats.profiles_file
           ? code(stats.profiles_file)
           : prose("a new `profiles.yaml` in the proxy's folder"),
-        ". They apply within a second.",
+        stats.profiles_missing
+          ? ", once you have put that file back."
+          : ". They apply within a second.",
       ),
   );
 }

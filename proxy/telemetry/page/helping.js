@@ -16,7 +16,8 @@ export function helping(stats, view) {
   );
 }
 
-// What is in force now comes from the profiles, since the turns may be from before a change.
+// Each model's current mode comes from the profiles and not from its turns, which may be older
+// than the latest change to the profiles.
 function verdict({ total, models }) {
   const observed = total.would_repair + total.would_refuse;
   const [tried, saved] = [total.faulty - observed, total.ok_proxied - total.ok_direct];
@@ -106,7 +107,8 @@ function overTime(stats) {
 
 function models(stats, view) {
   const worstFirst = stats.models.toSorted((a, b) => a.rank - b.rank);
-  const [shown, more] = folded("models", worstFirst, MOST_MODELS);
+  const isCut = stats.truncated.includes("models");
+  const [shown, more] = folded("models", worstFirst, MOST_MODELS, { isCut });
   const heads = ["Model", "Outcomes", "Turns", "Without", "With", "Re-asks"];
   return el(
     "div",
@@ -120,8 +122,7 @@ function models(stats, view) {
       soft(
         "Ranked by the share of turns that were faulty and not saved, and then by the share that were faulty.",
       ),
-    stats.truncated.includes("models") &&
-      soft(`Only the ${number(stats.models.length)} busiest are listed.`),
+    isCut && soft(`Only the ${number(stats.models.length)} busiest are listed.`),
   );
 }
 
@@ -161,7 +162,7 @@ function modelRow(row, events, view) {
   );
 }
 
-// A store of the first format knows neither client nor server.
+// Names the clients and servers seen with a model. A store of version 1 recorded neither.
 function recognised(model, events) {
   const names = (kind) =>
     events

@@ -7,7 +7,7 @@ import { actions, advice, faults } from "./faults.js";
 import { helping } from "./helping.js";
 import { toggleList } from "./lists.js";
 import { footer, gettingStarted, notices } from "./notices.js";
-import { requests } from "./requests.js";
+import { requests, troubles } from "./requests.js";
 import { openRequests, stalls } from "./stalls.js";
 import { clock } from "./words.js";
 
@@ -19,11 +19,12 @@ const byId = (id) => document.getElementById(id);
 const dialog = byId("examples");
 
 let shown = null; // the latest stats, with the view that they answer
-let trouble = null; // why there are none newer
+let trouble = null; // why no newer stats could be loaded
 let isPaused = false;
-let asked = null; // the view of the latest request
-let slowness = 0; // a large store takes seconds to sum, and is then asked less often
-let sought = {}; // what was found for the request in the URL
+let asked = null; // the view for which stats were last requested
+let slowness = 0; // how long the last answer took; a slow store is asked less often
+let soughtId = null; // the id of the request in the URL
+let sought = {}; // what was found for that id
 let timer;
 
 function figures({ stats, view }) {
@@ -32,11 +33,12 @@ function figures({ stats, view }) {
     : gettingStarted(stats, view);
   const hasActions = stats.total.turns || stats.total.reasks || stats.actions.length;
   return [
-    openRequests(stats),
     body,
     stalls(stats),
     hasActions && actions(stats),
-    stats.storing && requests(stats, currentView().request, sought),
+    troubles(stats, view),
+    openRequests(stats),
+    requests(stats, currentView().request, sought),
     footer(stats, view),
   ];
 }
@@ -57,7 +59,7 @@ async function refresh() {
   const view = (asked = currentView());
   const started = performance.now();
   clearTimeout(timer);
-  // A suspended proxy takes the connection and says nothing. We say so, and go on waiting.
+  // A suspended proxy accepts the connection but never answers. The page says so, and keeps waiting.
   timer = setTimeout(() => {
     trouble = "The proxy is not answering.";
     draw();
@@ -72,6 +74,7 @@ async function refresh() {
   if (answer instanceof Error) trouble = answer.message;
   else [shown, trouble] = [{ stats: answer, view }, null];
   draw();
+  followRequest();
 }
 
 function refreshIfWatched() {
@@ -95,6 +98,7 @@ async function followFault() {
   if (currentView().fault === fault) show(dialog, examples(fault, snapshot, found));
 }
 
+// Looks up the request in the URL. Each refresh does so again, since the request may be open.
 async function followRequest() {
   const { request } = currentView();
   if (request === null) return;
@@ -108,16 +112,26 @@ async function followRequest() {
 }
 
 async function followUrl() {
-  sought = {};
+  const { request } = currentView();
+  const isAnotherRequest = request !== soughtId;
+  if (isAnotherRequest) [soughtId, sought] = [request, {}];
   draw();
+  // Once the reader has typed in a box, its `value` attribute no longer changes what it shows.
+  if (isAnotherRequest && byId("sought")) byId("sought").value = request ?? "";
   if (!asked || !asksTheSame(asked, currentView())) await refresh();
+  else followRequest();
   followFault();
-  followRequest();
 }
 
 function go(changes) {
   history.pushState(null, "", urlOf({ ...currentView(), ...changes }));
   followUrl();
+}
+
+// The button that was pressed may disappear with its list, so the focus goes to the search box.
+function find(id) {
+  go({ request: id || null });
+  byId("sought").focus();
 }
 
 async function copy(button) {
@@ -132,7 +146,7 @@ const ACTIONS = {
   model: ({ value }) => go({ model: value }),
   "all-models": () => go({ model: null }),
   fault: ({ value }) => go({ fault: value }),
-  request: ({ value }) => go({ request: value || null }),
+  request: ({ value }) => find(value),
   close: () => dialog.close(),
   reload: followFault,
   copy,
@@ -148,7 +162,7 @@ document.addEventListener("click", ({ target }) => {
 });
 document.addEventListener("submit", (event) => {
   event.preventDefault();
-  go({ request: event.target.elements.id.value.trim() || null });
+  find(byId("sought").value.trim());
 });
 dialog.addEventListener("close", () => {
   if (!dialog.open) history.replaceState(null, "", urlOf({ ...currentView(), fault: null }));

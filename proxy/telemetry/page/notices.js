@@ -51,7 +51,7 @@ function aboutTheProxy(stats) {
         "store",
         "warn",
         "The store is off.",
-        prose("With `--no-store` this page has nothing to show. "),
+        prose("With `--no-store` this page has no figures to show. "),
         elsewhere,
       ),
     stats.store_problem &&
@@ -71,14 +71,16 @@ function aboutTheProxy(stats) {
         "The profiles file has a mistake, so its last good version is in use.",
         stats.profiles_error,
       ),
-    stats.repairing &&
-      stats.observing.length &&
+    stats.profiles_missing &&
       notice(
-        "observing",
+        "profiles-missing",
         "warn",
-        "It only observes, and changes nothing,",
-        prose(`under \`observe\` in: ${listed(stats.observing)}.`),
+        "The profiles file is gone.",
+        "The settings that were last read from ",
+        code(stats.profiles_file),
+        " still apply, until the file is back or the proxy restarts.",
       ),
+    stats.repairing && stats.observing.length && observing(stats),
     !stats.repairing &&
       notice(
         "relay",
@@ -89,6 +91,17 @@ function aboutTheProxy(stats) {
         ),
       ),
   ];
+}
+
+function observing({ observing, repairing_in: repairing }) {
+  const where = `\`observe\` in: ${listed(observing)}.`;
+  const [title, text] = repairing.length
+    ? [
+        "It only observes some models.",
+        `Nothing is changed under ${where} Calls are still repaired in: ${listed(repairing)}.`,
+      ]
+    : ["It only observes, and changes nothing,", `under ${where}`];
+  return notice("observing", "warn", title, prose(text));
 }
 
 const baseUrl = () => urlAt("../v1");
@@ -179,9 +192,11 @@ export function footer(stats, view) {
     el(
       "p",
       { id: "in-use" },
-      stats.profiles_file
-        ? ["The profiles in use are ", code(stats.profiles_file), "."]
-        : "No profiles file is in use.",
+      stats.profiles_missing
+        ? ["The profiles file ", code(stats.profiles_file), " is gone."]
+        : stats.profiles_file
+          ? ["The profiles in use are ", code(stats.profiles_file), "."]
+          : "No profiles file is in use.",
     ),
     stats.storing &&
       el(

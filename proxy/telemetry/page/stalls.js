@@ -1,9 +1,9 @@
 // Runs that stall, and the requests that are open now.
 
 import { code, el, section, soft, table } from "./dom.js";
-import { modelName, number, sentence } from "./words.js";
+import { modelName, number, plural, sentence } from "./words.js";
 
-const PHASES = {
+export const PHASES = {
   waiting: "Waiting for the backend",
   relaying: "Relaying",
   streaming: "Streaming text",
@@ -12,7 +12,13 @@ const PHASES = {
   "re-asking": "Asking again",
 };
 
-export function openRequests({ open, workers }) {
+// A stream that is only relayed is never decoded, so its size is known only in bytes.
+export const received = (request) =>
+  plural(request.received, request.phase === "relaying" ? "byte" : "character");
+
+// This section is always there and always has the same height. Requests open and close all the
+// time, and must not move the rest of the page.
+export function openRequests({ open, open_count: count, workers }) {
   const row = (request) =>
     el(
       "tr",
@@ -28,18 +34,22 @@ export function openRequests({ open, workers }) {
       el(
         "td",
         {},
-        number(request.received),
+        received(request),
         request.held && el("small", {}, `${number(request.held)} held`),
       ),
     );
-  return (
-    open.length &&
-    section(
-      "open",
-      "What is it doing now?",
-      el("div", { class: "card" }, table(["Request", "Phase", "For", "Characters"], open.map(row))),
-      workers > 1 && soft(`These are the open requests of one of the ${workers} workers.`),
-    )
+  return section(
+    "open",
+    "What is it doing now?",
+    el(
+      "div",
+      { class: "card", tabindex: 0 },
+      open.length
+        ? table(["Request", "Phase", "For", "Received"], open.map(row))
+        : el("p", {}, "No request is open."),
+      count > open.length && soft(`These are the oldest ${open.length} of ${number(count)}.`),
+    ),
+    workers > 1 && soft(`These are the open requests of one of the ${workers} workers.`),
   );
 }
 

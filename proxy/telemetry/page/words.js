@@ -28,7 +28,9 @@ export const shellWord = (text) =>
 export const storeFlag = (stats) =>
   stats.store_is_default ? "" : ` --store ${shellWord(stats.store)}`;
 export const profilesFlag = (stats) =>
-  stats.profiles_file ? ` --profiles ${shellWord(stats.profiles_file)}` : "";
+  stats.profiles_file && !stats.profiles_missing
+    ? ` --profiles ${shellWord(stats.profiles_file)}`
+    : "";
 export const asGlob = (name) => name.replace(/[*?[]/g, "[$&]");
 
 export function listed(names, most = 3) {

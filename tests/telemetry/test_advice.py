@@ -50,6 +50,15 @@ async def test_advice_fits_the_traffic_and_goes_once_followed(
     assert left == [row for row in given if not row["settings"]]
 
 
+@pytest.mark.parametrize(
+    "name", ["*", "<<", "no", "1.5", "a: b #c", "千问\x85\u2028 😀", "a b" * 60]
+)
+def test_any_name_survives_as_an_entry_and_as_an_alias(name):
+    rows = [{"entry": name, "settings": {"aliases": {key: name}}} for key in ("on", "null")]
+    profile = parse(profile_lines(rows).encode(), "p").by_pattern[name]
+    assert profile.posture.aliases == {"on": name, "null": name}
+
+
 def test_models_that_differ_only_in_case_share_an_entry():
     rows = [
         {"entry": "Qwen", "settings": {"retries": 0}},

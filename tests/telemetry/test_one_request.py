@@ -151,6 +151,28 @@ async def test_errors_and_rejected_keys_are_logged_and_counted(start, backend, c
     assert [row["status"] for row in stats["requests"]] == [200, 200, 429, 500]
 
 
+async def test_wrong_keys_push_no_other_request_out(start, backend, monkeypatch):
+    monkeypatch.setattr(store, "MAX_REQUESTS", 2)
+    monkeypatch.setattr(store, "MAX_REJECTED", 2)
+    rig = await start(api_keys=("k",))
+    backend.will(calls('{"minutes": "7"}'))
+    for id, key in (("real", "k"), ("a", ""), ("b", ""), ("c", "")):
+        async with rig.post({"X-Request-Id": id, "x-api-key": key}):
+            await rig.proxy.telemetry.flush()
+    found = [len(queries.requests(Path("store.db"), 9, 60, only=id)) for id in ("real", *"abc")]
+    assert found == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("settings", [{}, {"store": None}])
+async def test_each_request_with_an_id_is_found_once(start, backend, settings):
+    rig = await start(**settings)
+    for reply in (GOOD, calls('{"minutes": "7"}')):
+        backend.will(reply)
+        await rig.ask(extra_headers={"X-Request-Id": "_job"})
+    found = (await rig.get("requests?id=_job"))["requests"]
+    assert [row["outcome"] for row in found] == ["repaired", "clean"]
+
+
 @pytest.mark.parametrize("route", ["", "stats", "captures", "requests", "metrics"])
 async def test_with_an_admin_key_a_users_key_opens_no_page(start, route):
     rig = await start(api_keys=("a",), named_keys=(("b", "b"),), admin_key="root")

@@ -5,11 +5,13 @@ import sqlite3
 import time
 import tomllib
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from proxy.telemetry import metrics, migrations, queries, store
+from proxy.telemetry import figures, metrics, migrations, queries, store
 from proxy.telemetry.batch import MAX_CAPTURES, Addition, Batch, Capture
+from proxy.turn import remedies
 from tests.support.backend import SEVEN, TIMER, calls, fails, says
 from tests.support.suite import tool
 from tests.support.traffic import samples
@@ -107,6 +109,33 @@ async def test_the_last_resort_is_counted(start, backend, resort):
         pass
     (action,) = (await rig.get("stats"))["actions"]
     assert (action["kind"], action["name"], action["count"]) == ("last-resort", resort, 1)
+
+
+def test_a_last_resort_without_a_sentence_is_shown_by_its_name():
+    (action,) = figures.by_action([{"kind": "last-resort", "name": "shrug", "count": 1}])
+    assert action["detail"] == "used the last resort shrug"
+
+
+@pytest.mark.parametrize(
+    ("settings", "schema", "arguments", "tried"),
+    [
+        ({}, TIMER["function"]["parameters"], '{"minutes": 7}', 0),
+        ({}, TIMER["function"]["parameters"], '{"minutes": 7, "x": 1}', 1),
+        ({}, {"properties": {}}, '{"x": 1}', 1),
+        ({"store": None}, TIMER["function"]["parameters"], '{"minutes": 7, "x": 1}', 0),
+    ],
+)
+async def test_a_lenient_turn_is_judged_again_only_for_an_unknown_key_and_a_store(
+    start, backend, monkeypatch, settings, schema, arguments, tried
+):
+    judge = Mock(wraps=remedies.judge)
+    monkeypatch.setattr(remedies, "judge", judge)
+    rig = await start("defaults: {unknown_keys: allow}", **settings)
+    backend.will(calls(arguments))
+    await rig.ask(tools=[tool("set_timer", schema | {"additionalProperties": False})])
+    total = (await rig.get("stats"))["total"]
+    assert (judge.call_count, total["let_through"]) == (tried, tried)
+    assert total["ok_direct"] == total["turns"] - tried
 
 
 async def test_a_reask_that_brings_only_words_is_a_cost_and_no_turn(rig, backend):

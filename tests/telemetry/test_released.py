@@ -68,7 +68,9 @@ async def test_a_store_is_read_whole_and_written_on(start, backend, tmp_path, ve
     assert holds(now | {"requests": queries.requests(path, 100, EVER)}, then)
     assert path.read_bytes() == original.read_bytes()  # reading changes nothing
     for capture in then["captures"]:
-        await run("report", capture["id"], "--store", path)
+        assert (await run("report", capture["id"], "--store", path)).exit_code == 0
+        if capture.get("shape") == "runaway":  # it has no call to replay
+            continue
         is_refused = capture["outcome"] in ("refused", "reasked")
         for source in (["--capture", capture["id"]], [f"report-{capture['id']}.jsonl"]):
             assert (await run("check", *source, "--store", path)).exit_code == is_refused

@@ -1,6 +1,8 @@
 """What an operator can do about the figures, for the dashboard, `stats` and `trial` alike."""
 
 import glob
+import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -49,7 +51,14 @@ def profile_lines(rows: list[Row]) -> str:
             entry = entries.setdefault(names.setdefault(row["entry"].lower(), row["entry"]), {})
             # Two models under one entry may each need aliases of their own.
             entry[key] = entry.get(key, {}) | value if key == "aliases" else value
-    return yaml.safe_dump({"profiles": entries}, sort_keys=False) if entries else ""
+    blocks = [_block(name, settings) for name, settings in entries.items()]
+    return "".join(["profiles:\n", *blocks]) if blocks else ""
+
+
+def _block(name: str, settings: dict[str, Json]) -> str:
+    """Write one entry. Its name is always quoted, so that the user can safely make it a glob."""
+    quoted = yaml.safe_dump(name, default_style='"', allow_unicode=True, width=math.inf).strip()
+    return f"  {quoted}:\n" + textwrap.indent(yaml.safe_dump(settings, sort_keys=False), "    ")
 
 
 def _row(advice: Advice, model: str, profiles: Profiles) -> Row:

@@ -6,7 +6,7 @@ import { described, fatesIn, number, startOf } from "./words.js";
 const STEPS = { minute: 60, hour: 3600, day: 86400 };
 const share = (part, whole) => `${((100 * part) / whole).toFixed(3)}%`;
 
-// Each fate with the sum of those before it.
+// Gives each fate the sum of the counts before it, which is where its part of a bar starts.
 function stacked(fates) {
   let sum = 0;
   return fates.map((fate) => ({ ...fate, below: (sum += fate.count) - fate.count }));

@@ -1,4 +1,4 @@
-// Two texts as runs that are the same or changed, with long stretches of the same folded away.
+// Compares two texts token by token, and folds away long stretches that did not change.
 
 const TOKEN = /\\u[0-9a-f]{4}|\\[^]|[\p{L}\p{N}_]+|[^\S\n]+|[^]/giu;
 const MAX_EDITS = 2000; // the search keeps the square of this in memory
@@ -61,7 +61,7 @@ export function compared(before, after) {
       j++;
     }
   }
-  // A repair also drops the spaces between members. That matters only if it is all there is.
+  // A repair also drops the spaces between members. Those are marked only if nothing else changed.
   const isQuiet = (piece) => piece.tokens.every(isSpace);
   const hasMore = pieces.some((piece) => piece.kind !== "same" && !isQuiet(piece));
   return pieces.map((piece) => ({ ...piece, quiet: hasMore && isQuiet(piece) }));

@@ -100,11 +100,10 @@ function fateOf({ outcome, observed }) {
 const written = (call) => `${call.name} ${call.arguments}`;
 const came = (capture) => (capture.leaked ? capture.arguments : written(capture));
 
+// `opened` is the rule whose examples are being shown, or null under one request's story.
 export function card(capture, repeats, stats, opened) {
   const fate = fateOf(capture);
-  const others = stats.rules.filter(
-    (row) => row !== opened && capture.shape.split("+").includes(row.rule),
-  );
+  const others = opened ? capture.shape.split("+").filter((id) => id !== opened.rule) : [];
   const time = new Date(capture.time * 1000).toISOString();
   return el(
     "article",
@@ -132,7 +131,7 @@ export function card(capture, repeats, stats, opened) {
         el("summary", {}, "What the model was told"),
         el("pre", {}, capture.coaching),
       ),
-    others.map((row) => soft(`Also: ${row.title} `, code(row.rule))),
+    others.length && soft("Its other faults: ", others.map((id, n) => [n && ", ", code(id)])),
     capture.name &&
       el(
         "p",

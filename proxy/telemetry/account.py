@@ -128,7 +128,7 @@ def by_subject(steps: Sequence[Step]) -> Iterator[list[Step]]:
 
 def label(name: str) -> str:
     """Shorten a name from traffic, and escape what UTF-8 cannot encode."""
-    return clip(name, 200)
+    return name if len(name) <= 200 and name.isascii() else clip(name, 200)
 
 
 def tool_label(name: str, allowed: AllowedTools) -> str:
@@ -138,8 +138,11 @@ def tool_label(name: str, allowed: AllowedTools) -> str:
 
 def clean_tools(allowed: AllowedTools, settled: Settled) -> tuple[str, ...]:
     """List the tools that a turn without faults called."""
-    names = [judged.tool for verdict in settled.first for judged in verdict.judged]
-    return tuple([name if name in allowed.tools else UNDECLARED for name in names])
+    tools = []
+    for verdict in settled.first:
+        for judged in verdict.judged:
+            tools.append(name if (name := judged.tool) in allowed.tools else UNDECLARED)
+    return tuple(tools)
 
 
 def bounded(tokens: int) -> int:

@@ -31,7 +31,13 @@ def is_worth_trying(context: TurnContext, answer: Answer, settled: Settled) -> b
     """Whether `remedies_for` has anything to say about this turn. It judges nothing."""
     if answer.is_settled:  # the backend has run these calls, and no setting changes them
         return False
-    return bool(settled.reasks or _faults(settled.first)) or _may_be_let_through(context, settled)
+    # The first test is cheap, and spares most turns the second.
+    may_have_faults = settled.steps or [
+        e for v in settled.first for e in v.judged if e.outcome.strays
+    ]
+    if may_have_faults and (settled.reasks or _faults(settled.first)):
+        return True
+    return _may_be_let_through(context, settled)
 
 
 def remedies_for(context: TurnContext, answer: Answer, settled: Settled) -> Settled:

@@ -66,8 +66,8 @@ def settle(context: TurnContext, answer: Answer) -> Asking[Settled]:
     settled = _concluded(failed)
     if not _is_uneventful(settled):
         settled = _with_a_report(replace(settled, steps=steps_of(settled)), failed)
-    stalls = tuple(each for each in _stalls(context, answer, settled) if context.allows(each.rule))
-    return replace(settled, stalls=stalls) if stalls else settled
+    stalls = [each for each in _stalls(context, answer, settled) if context.allows(each.rule)]
+    return replace(settled, stalls=tuple(stalls)) if stalls else settled
 
 
 def _concluded(failed: FailedTurn) -> Settled:
@@ -88,7 +88,7 @@ def _is_uneventful(settled: Settled) -> bool:
     """Whether the turn needs no record. Most turns are like that, and are spared the work."""
     if settled.outcome != "clean" or settled.reasks:
         return False
-    return all(isinstance(each.outcome, Clean) for v in settled.first for each in v.judged)
+    return not [e for v in settled.first for e in v.judged if not isinstance(e.outcome, Clean)]
 
 
 def _stalls(context: TurnContext, answer: Answer, settled: Settled) -> Iterator[Stall]:

@@ -5,6 +5,7 @@ Both hold names and rule ids, and never an argument's value.
 
 import json
 import logging
+from collections.abc import Sequence
 from itertools import groupby
 
 from proxy.model import rules
@@ -14,6 +15,7 @@ from proxy.model.verdict import Stall, Step
 from proxy.telemetry.account import Turn, by_subject, tool_label
 from proxy.telemetry.logs import quoted_if_needed
 from proxy.telemetry.requests import RequestRecord, current_request
+from repair.internal import Rule
 
 log, _access_log = logging.getLogger("toolmend"), logging.getLogger("toolmend.access")
 _ACCESS_FIELDS = (
@@ -58,7 +60,8 @@ def stall(model: str, outcome: str, met: Stall) -> None:
     log.log(level, "%s%s model=%s rule=%s outcome=%s", *values, extra={"fields": fields})
 
 
-def mends(model: str, hints: list[HintRow], profile: Profile) -> None:
+def mends(model: str, made: Sequence[Rule], profile: Profile) -> None:
+    hints = rule_hints(made)
     current_request.get().note("mended", 0, hints)
     _log_changes("mended", model, 0, hints, profile)
 

@@ -12,7 +12,6 @@ from typing import TypeVar
 
 from proxy.model import rules
 from proxy.model.calls import AllowedTools
-from proxy.model.hints import HintRow, row, rule_hints
 from proxy.model.profile import Profile
 from proxy.model.settings import Settings
 from proxy.model.verdict import Settled, Stall
@@ -129,24 +128,14 @@ class Telemetry:
         self.metrics.stall(model, rule.id, outcome)
         explain.stall(model, outcome, stall)
 
-    def mended_history(
-        self, model: str, allowed: AllowedTools, profile: Profile, tools: list[str]
-    ) -> None:
-        hints = [row(tool_label(tool, allowed), rules.HISTORY_ARGUMENTS) for tool in tools]
-        if hints:
-            self._count_mends(label(model), hints)
-            explain.mends(label(model), hints, profile)
-
     def mended(self, model: str, profile: Profile, mends: Sequence[Rule]) -> None:
         """Log and count the changes that were made to a request so that the server accepts it."""
-        self._count_mends(label(model), rule_hints(mends))
-        explain.mends(label(model), rule_hints(mends), profile)
-
-    def _count_mends(self, model: str, hints: list[HintRow]) -> None:
-        for hint in hints:
-            self.metrics.rule(model, hint["tool"], hint["rule"], "repaired")
-        for rule in {hint["rule"] for hint in hints}:
-            self._batch.add_event(_minute(), model, "request", rule)
+        model = label(model)
+        for rule in mends:
+            self.metrics.rule(model, "", rule.id, "repaired")
+        for id in {rule.id for rule in mends}:
+            self._batch.add_event(_minute(), model, "request", id)
+        explain.mends(model, mends, profile)
 
     def count_plain_turns(self) -> None:
         """Count the turns without a fault. `record` only tallies those, which is much cheaper."""

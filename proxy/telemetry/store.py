@@ -121,7 +121,7 @@ def _use_wal(db: sqlite3.Connection) -> None:
 
 def _insert(db: sqlite3.Connection, batch: Batch) -> None:
     rows: defaultdict[Table, list[Sequence[object]]] = defaultdict(list)
-    for (table, minute, model, key, sums), times in list(batch.counts.items()):
+    for (table, minute, model, key, sums), times in batch.counts.items():
         rows[table].append((minute, model, *key, *(times * each for each in sums)))
     for table, additions in rows.items():
         _add(db, table, additions)

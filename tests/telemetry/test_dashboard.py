@@ -11,7 +11,6 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-import openai
 import pytest
 import pytest_asyncio
 from playwright.async_api import expect
@@ -23,7 +22,7 @@ from proxy.telemetry.batch import Addition, Batch, TurnCounts
 from proxy.telemetry.store import Store
 from tests import conftest
 from tests.support import ROOT, wire
-from tests.support.backend import TIMER, answer, calls, fails, says
+from tests.support.backend import TIMER, answer, calls, fails, says, streams
 from tests.support.browser import BROKEN_WORDS, BROWSER, LOWEST_CONTRAST, WIDE, new_tab
 from tests.support.commands import run, until
 from tests.support.suite import tool
@@ -515,7 +514,9 @@ async def test_it_finds_a_request_by_its_id(start, send, tab):
     await expect(tab("#sought")).to_be_focused()
 
 
-async def test_a_client_that_times_out_during_a_reask_is_found(start, backend, tab, caplog):
+async def test_a_client_that_times_out_during_a_reask_is_found(
+    start, backend, tab, caplog, chat_mode
+):
     caplog.set_level("INFO", "toolmend")
     rig, reasked = await start(access_log=True, capture=True), asyncio.Event()
 
@@ -525,9 +526,10 @@ async def test_a_client_that_times_out_during_a_reask_is_found(start, backend, t
 
     for number in itertools.count():  # on a busy machine the SDK may give up before the re-ask
         backend.will(WRONG_KEY, never)
-        with pytest.raises(openai.APITimeoutError):
-            id = f"job-{number}"
-            await rig.ask(timeout=0.15 * 2**number, extra_headers={"X-Request-Id": id})
+        id = f"job-{number}"
+        # Once a stream has begun, the SDK lets its HTTP library's own exception through.
+        with pytest.raises(check=lambda error: "Timeout" in type(error).__name__):
+            await rig.ask(chat_mode, timeout=0.15 * 2**number, extra_headers={"X-Request-Id": id})
         await until(lambda: not rig.proxy.telemetry.open_requests)
         if reasked.is_set():
             break
@@ -593,13 +595,15 @@ async def test_an_open_request_is_found_and_followed_and_moves_nothing(start, ba
 
 @pytest.mark.parametrize("profile", ["observe: true", "repair: false"])
 async def test_a_stream_that_is_only_relayed_shows_a_growing_count(start, backend, tab, profile):
-    rig, endless = await start(f"defaults: {{{profile}}}"), Endless(says(wire.Split([LAP] * 2)))
-    backend.will(endless)
+    rig, gates = await start(f"defaults: {{{profile}}}"), asyncio.Queue()
+    comment = ":" + "x" * 97 + "\n\n"
+    backend.will(streams(*(comment, lambda _: gates.get()) * 2))
     async with rig.post(stream=True) as response:
-        await response.content.readany()
-        await tab.open(rig)
-        await expect(tab("#open td").last).to_have_text(re.compile(r"^[1-9][\d,]+ bytes$"))
-        endless.resume.set()
+        for count in (100, 200):
+            await response.content.readexactly(100)
+            await tab.open(rig)
+            await expect(tab("#open td").last).to_have_text(f"{count} bytes")
+            gates.put_nowait(None)
 
 
 async def test_it_does_not_offer_all_requests_when_there_are_more(start, send, tab):

@@ -1,4 +1,5 @@
-// One fault and its examples. They are drawn once, so traffic never moves what is being read.
+// The dialog with one fault and its examples. It is not refreshed, so new traffic never moves
+// what is being read.
 
 import { legend } from "./charts.js";
 import { compared, foldedPieces, isLineEnd, whole } from "./diff.js";
@@ -99,11 +100,10 @@ function fateOf({ outcome, observed }) {
 const written = (call) => `${call.name} ${call.arguments}`;
 const came = (capture) => (capture.leaked ? capture.arguments : written(capture));
 
+// `opened` is the rule whose examples are being shown, or null under one request's story.
 export function card(capture, repeats, stats, opened) {
   const fate = fateOf(capture);
-  const others = stats.rules.filter(
-    (row) => row !== opened && capture.shape.split("+").includes(row.rule),
-  );
+  const others = opened ? capture.shape.split("+").filter((id) => id !== opened.rule) : [];
   const time = new Date(capture.time * 1000).toISOString();
   return el(
     "article",
@@ -131,7 +131,7 @@ export function card(capture, repeats, stats, opened) {
         el("summary", {}, "What the model was told"),
         el("pre", {}, capture.coaching),
       ),
-    others.map((row) => soft(`Also: ${row.title} `, code(row.rule))),
+    others.length && soft("Its other faults: ", others.map((id, n) => [n && ", ", code(id)])),
     capture.name &&
       el(
         "p",
@@ -204,7 +204,7 @@ function drawn({ kind, tokens, quiet }) {
   return el(kind === "removed" ? "del" : "ins", {}, text(tokens));
 }
 
-// An escaped line break is shown, and then made, so that a file reads as lines.
+// An escaped line break is shown and followed by a real one, so that a file's lines can be read.
 function text(tokens) {
   const parts = [""];
   for (const token of tokens) {

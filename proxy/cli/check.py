@@ -178,7 +178,7 @@ def _report(verdicts: tuple[Verdict, ...]) -> dict[str, Json]:
     whole = [hint for verdict in verdicts for hint in reply_hints(verdict)]
     problems = [verdict.problem.coaching for verdict in verdicts if verdict.problem]
     changed = whole or any(call["outcome"] == "repaired" for call in calls)
-    refused = any(verdict.refusals for verdict in verdicts)
+    refused = any(verdict.refusals or verdict.stall for verdict in verdicts)
     outcome = "refused" if refused else "repaired" if changed else "clean"
     return {"outcome": outcome, "calls": calls, "hints": whole, "coaching": problems}
 

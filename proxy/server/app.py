@@ -29,6 +29,7 @@ from proxy.server.when_to_translate import Unserved, lacks_the_route
 from proxy.telemetry.recorder import Telemetry
 from proxy.telemetry.requests import (
     BACKENDS_ERROR,
+    CLIENT_LEFT,
     ID_HEADER,
     RequestRecord,
     current_request,
@@ -42,7 +43,6 @@ from proxy.wire.editor import model_in
 from proxy.wire.translation import estimated_tokens
 
 log = logging.getLogger("toolmend")
-_CLIENT_LEFT = 499
 _MODELS = "/v1/models"
 _COUNT_TOKENS = "/messages/count_tokens"
 _SHORT_BODY = 4096
@@ -78,8 +78,8 @@ class Proxy:
 
     def _finish(self, record: RequestRecord) -> None:
         self.telemetry.open_requests.discard(record)
-        record.status = record.status or _CLIENT_LEFT
-        if record.status >= 400 and record.status != _CLIENT_LEFT:
+        record.status = record.status or CLIENT_LEFT
+        if record.status >= 400 and record.status != CLIENT_LEFT:
             record.error = record.error or BACKENDS_ERROR
         if record.error or not own_routes.is_ours(record.path):
             self.telemetry.finished(record)
@@ -98,7 +98,7 @@ class Proxy:
         except ApiError as error:
             return error_response(error, protocol)
         except ConnectionError:
-            return web.Response(status=_CLIENT_LEFT)
+            return web.Response(status=CLIENT_LEFT)
         except Exception as error:
             # The message may quote traffic, so only the kind and the place are logged.
             trace = "".join(traceback.format_tb(error.__traceback__))

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import aiohttp
 from aiohttp import web
@@ -143,7 +143,7 @@ class Exchange:
             # A client that has had our status gets an error as an event, which no SDK retries.
             if not (self._responder.has_sent_its_status and _would_be_retried(sent)):
                 break
-            await asyncio.sleep(_asked_pause(sent.upstream) or pause)
+            await asyncio.sleep(asked_pause(sent.upstream.headers) or pause)
             sent = await self._forwarder.send(sending)
         return sent
 
@@ -333,8 +333,9 @@ def _would_be_retried(sent: Whole) -> bool:
     return may_pass and advice != "false" and not is_parser_error(sent.error)
 
 
-def _asked_pause(upstream: aiohttp.ClientResponse) -> int:
-    seconds = upstream.headers.get("Retry-After", "")
+def asked_pause(headers: Mapping[str, str]) -> int:
+    """The seconds in a response's Retry-After, or 0 if it has none."""
+    seconds = headers.get("Retry-After", "")
     return min(int(seconds), _LONGEST_PAUSE) if seconds.isdecimal() and len(seconds) < 9 else 0
 
 

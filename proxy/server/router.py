@@ -1,5 +1,6 @@
 """Serving a request on the route that suits it: its own, or chat with a translation."""
 
+import asyncio
 import json
 import logging
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from proxy.model.errors import ApiError
 from proxy.server import offload, when_to_translate
 from proxy.server.backend_state import ModelRecord, Services
-from proxy.server.exchange import Exchange
+from proxy.server.exchange import Exchange, asked_pause
 from proxy.server.inspection import Inspector, Plan
 from proxy.server.responder import Responder
 from proxy.server.when_to_translate import Unserved
@@ -21,6 +22,7 @@ from proxy.wire.translation.chat_request import ChatRequest, Untranslatable
 from repair.internal import clip, listed
 
 log = logging.getLogger("toolmend")
+_PAUSE_MARGIN = 0.25  # seconds, since Retry-After is rounded to whole ones
 _TRANSLATION_DISCOUNT = 16  # how much cheaper it is than the cascade, for each byte
 
 
@@ -62,12 +64,25 @@ class Router:
         except Unserved as unserved:
             if not when_to_translate.may_translate(context):
                 raise
-            response = await self._in_chat(*await self._translated())
+            response = await self._in_chat_after_a_404()
             # While a server restarts, its gateway answers 404 on every route. So the lack is
             # remembered only if chat has worked.
             if response.status == 200 and not current_request.get().error:
                 known.note_lack(path, unserved.lack)
             return response
+
+    async def _in_chat_after_a_404(self) -> web.StreamResponse:
+        """LiteLLM takes its server's 404 for a failure, and answers 429 for the next five seconds.
+
+        A client's own retry would meet the 404 again and never get through, so we wait that out.
+        """
+        chat, plan = await self._translated()
+        response = await self._in_chat(chat, plan)
+        if response.status != 429 or not (pause := asked_pause(response.headers)):
+            return response
+        current_request.get().error = ""
+        await asyncio.sleep(pause + _PAUSE_MARGIN)
+        return await self._exchange(plan)
 
     async def _exchange(self, plan: Plan) -> web.StreamResponse:
         return await Exchange(self._http, plan, self._services, self._responder).run()

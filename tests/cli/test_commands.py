@@ -64,6 +64,12 @@ async def test_check_reads_anthropics_and_mcps_definitions(key):
     assert (result.exit_code, "missing-required" in result.output) == (1, True)
 
 
+async def test_check_fails_on_a_runaway():
+    saved = wire.chat(says("I will check it again. " * 400, finish="length"), {})
+    result = await run("check", "-", "--tools", "tools.json", input=saved)
+    assert (result.exit_code, "runaway" in result.output) == (1, True)
+
+
 async def test_check_fails_on_a_refusal_and_prints_no_escape_sequence():
     result = await run("check", "--tools", "tools.json", "--arguments", "\x1b[2J", color=True)
     assert result.exit_code == 1

@@ -50,6 +50,13 @@ async def test_an_overflow_is_reworded_only_for_an_agent_that_would_miss_it(
         assert (got, body) == (status, {"error": {"message": words}})
 
 
+@pytest.mark.parametrize(("owner", "status"), [("a gateway", 400), ("vllm", 500)])
+async def test_only_ollama_can_have_dropped_the_users_turn(start, backend, owner, status):
+    backend.is_a(owner)
+    backend.will(refuses("no user query found in messages", 500))
+    assert (await as_agent(await start(), "opencode", HISTORY))[0] == status
+
+
 @pytest.mark.parametrize("setting", ["observe: true", "disable: [full-window]"])
 async def test_or_not_at_all(start, backend, setting):
     backend.will(refuses(OLLAMA))

@@ -390,6 +390,16 @@ async def test_a_gateways_404_leads_to_chat_only_if_it_is_about_the_route(
         assert response.status == (200 if is_translated else 404)
 
 
+@pytest.mark.parametrize(("headers", "status"), [({"Retry-After": "1"}, 200), ({}, 429)])
+async def test_a_gateways_pause_after_its_404_is_waited_out(rig, backend, headers, status):
+    async def cooling_down(_):
+        return web.json_response({"error": "No deployments."}, status=429, headers=headers)
+
+    backend.will(fails(404, {"detail": "Not Found"}), cooling_down, GOOD)
+    async with rig.http.post("/v1/responses", json={"model": "m", "input": "Go."}) as response:
+        assert response.status == status
+
+
 def late(handler):
     async def after_a_while(request):
         await asyncio.sleep(0.2)

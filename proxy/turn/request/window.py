@@ -10,7 +10,7 @@ from proxy.model import rules
 from proxy.model.errors import ApiError, BackendError, WindowFull
 from proxy.model.request import turns_in
 from proxy.turn.context import TurnContext
-from proxy.turn.known.servers import DROPPED_THE_USER, OVERFLOW
+from proxy.turn.known.servers import DROPPED_THE_USER, OVERFLOW, UNKNOWN
 from proxy.turn.request.mends import is_quoted
 
 OLLAMA_ADVICE = (
@@ -62,7 +62,8 @@ def least_tokens(context: TurnContext) -> int:
 
 
 def _is_an_overflow(context: TurnContext, error: BackendError) -> bool:
-    if context.server.long_prompts == "cut" and DROPPED_THE_USER in error.message:
+    may_be_ollama = context.server.long_prompts == "cut" or context.server is UNKNOWN
+    if may_be_ollama and DROPPED_THE_USER in error.message:
         return any(message.role == "user" for message in context.conversation)
     found = OVERFLOW.search(error.text)
     # A validator's error repeats its input, which may be a log with such an error in it.

@@ -36,6 +36,7 @@ OBJECT_STEPS: tuple[ObjectStep, ...] = (
     conform.each_member,  # 4 and 5 for each value, and all of these again one level down
     absent.NULLS,  # 5
     keys.demand_required,  # 7, while the leftover keys are still there to be named
+    keys.refuse_pieces_of_values,  # 6, before a profile can have such a key dropped
     keys.note_strays,
     keys.DROPS,  # 6
     keys.refuse_unknown,  # 6
@@ -94,7 +95,7 @@ def _judge(
     if (tool := tools.get(name)) and type(arguments) is str and ending != "length":
         schema, value = tool.schema(posture), strict_object(arguments)
         valid = value is not None and schema.accepts(value, arguments)
-        suspect = markup.suspected(arguments) or tool_specific.covers(name, posture)
+        suspect = markup.suspected(arguments, value) or tool_specific.covers(name, posture)
         if valid and not suspect and schema.validators.fits_closed(value):
             return Clean((Call(name, arguments),))  # the path of most calls: no step could apply
 

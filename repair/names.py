@@ -17,6 +17,8 @@ _ONLY_TOKENS = re.compile(
     rf"(?:{tokens.CONTROL_PATTERN}|\s|>|{tokens.any_of(*tokens.HARMONY_WORDS)})*+"
 )
 _PREFIXED = re.compile(r"functions[._:/](.+?)([:_]\d+)?", re.IGNORECASE | re.DOTALL)
+# Kimi's `functions.shell:8` after a client has removed the punctuation from a call's id.
+_SQUASHED = re.compile(r"functions([^\W_].*?)(\d{0,9})", re.DOTALL)
 _SERVER_END = re.compile(r"(?<=[^_])__")
 _MAX_NAME = 512
 # Folded names. Within a group, each stands for any other.
@@ -51,6 +53,9 @@ def resolve(name: str, declared: Collection[str]) -> str | None:
     readings = {name}
     if prefixed := _PREFIXED.fullmatch(name):
         readings |= {prefixed[1], prefixed[1] + (prefixed[2] or "")}
+    elif squashed := _SQUASHED.fullmatch(name):
+        # The tool's own name may end in any of those digits.
+        readings |= {squashed[1] + squashed[2][:count] for count in range(len(squashed[2]) + 1)}
     readings |= {half for each in readings if (half := _half(each))}
     folded = {fold(each) for each in readings} - {""}
     fits = (

@@ -65,6 +65,15 @@ CHANNELS = {
     "to=self<|message|>": "<|eom|>",
     "<|content_thinking|>": "<|end_message|>",
 }
+# Kimi K3 puts what it says to the user between these, before any calls. It is not a thought.
+PREAMBLES = {"<|open|>response<|sep|>": "<|close|>response<|sep|>"}
+# The tags that frame the parts of a Kimi K3 turn. Each is two tokens with a word between them.
+FRAME_PATTERN = r"<\|(?:open|close)\|>(?:response|message)<\|sep\|>"
+# This ends each of Kimi K3's tags, and may be all that is left of one.
+KIMI_TAG_END = "<|sep|>"
+# gpt-oss's answer to the user begins here. A call that is written in it is only shown.
+HARMONY_ANSWER = "<|channel|>final"
+HARMONY_END = "<|end|>"
 # Tags around a tool's result.
 RESULTS = {
     "<tool_response>": "</tool_response>",
@@ -108,7 +117,8 @@ CONTROL_PATTERN = (
 )
 # A token that strayed into the text, with the word that a template writes after it.
 STRAY_PATTERN = (
-    rf"(?:{SPECIAL_PATTERN}(?:(?:assistant|final ?|json)(?=[\n<]|\Z))?|{any_of(*TURN_ENDS)})"
+    rf"(?:{FRAME_PATTERN}|{SPECIAL_PATTERN}(?:(?:assistant|final ?|json)(?=[\n<]|\Z))?"
+    rf"|{any_of(*TURN_ENDS)})"
 )
 # The beginning of a token after which no more of a payload comes.
 END_PATTERN = r"(?:<[/|｜]|<\w+\|>|<end_|\[END_|\[/)"

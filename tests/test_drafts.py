@@ -25,7 +25,7 @@ THOUGHTS = [
     ("<|channel>thought\n", "<channel|>"),
     ("<|start|>assistant to=self<|message|>", "<|eom|><|start|>assistant to=user<|message|>"),
     ("<|content_thinking|>", "<|end_message|><|message_model|><|content_text|>"),
-    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"),
     # Of no model yet
     ("<Reasoning>", "</Reasoning>"),
     ("<|thought_start|>", "<|thought_end|>"),

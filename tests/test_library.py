@@ -168,15 +168,15 @@ def test_task_leaves_mentioned_escapes_and_long_text(value):
 @pytest.mark.parametrize(
     ("sent", "seen", "kept"),
     [
-        ('{"pattern": "(.*?)</parameter>"}', ["a", "<parameter>1</parameter>"], True),
-        ('{"pattern": "(.*?)</parameter>"}', ["a parameter", "</arg_value>"], False),
-        ('{"pattern": "(.*?)</parameter>", "most": "1"}', ["</parameter>"], False),
-        ('{"pattern": "a</parameter><parameter=most>1"}', ["</parameter>"], True),
-        ('{"pattern": "a]<]minimax[>["}', ["It writes ]<]minimax[>[ first."], True),
+        ('{"topic": "(.*?)</parameter>"}', ["a", "<parameter>1</parameter>"], True),
+        ('{"topic": "(.*?)</parameter>"}', ["a parameter", "</arg_value>"], False),
+        ('{"topic": "(.*?)</parameter>", "most": "1"}', ["</parameter>"], False),
+        ('{"topic": "a</parameter><parameter=most>1"}', ["</parameter>"], True),
+        ('{"topic": "a]<]minimax[>["}', ["It writes ]<]minimax[>[ first."], True),
     ],
 )
 def test_in_a_valid_call_a_tag_that_the_conversation_holds_is_data(sent, seen, kept):
-    properties = {"pattern": TEXT, "most": {"type": "integer"}}
+    properties = {"topic": TEXT, "most": {"type": "integer"}}
     tools = Toolset([{"name": "grep", "parameters": {"properties": properties}}])
     assert isinstance(tools.repair("grep", sent, seen=seen), Clean) == kept
     assert isinstance(tools.repair("grep", sent), Repaired)

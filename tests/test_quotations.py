@@ -42,6 +42,7 @@ QUOTATIONS = [
     "<think>\nPerhaps:\n$\n</think>\nNo.",
     "Perhaps:\n$\nToo risky.\n</think>\nNo.",
     "<|channel|>analysis<|message|>$<|end|><|start|>assistant<|channel|>final<|message|>No.",
+    "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>$",
     "<|channel>thought\n$\n<channel|>No.",
 ]
 ATTEMPTS = [
@@ -56,7 +57,7 @@ ATTEMPTS = [
     "<think>\nA stray ``` and <pre>\n```\n</think>\n$",
     "It is `stale.\n</think>$",
     "<|im_start|>$<|im_end|>",
-    "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>$",
+    "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant\n$",
     "```\n$\n```",
     "Okay.\r\n\r\n$\r\n",
     "$\n<think>That should do.</think>",

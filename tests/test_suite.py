@@ -9,7 +9,7 @@ from tests.suite import SUITE, fault_in
 
 USER = {"role": "user", "content": "Go."}
 # A case with `request` fields is about the proxy's policy, which the library does not have.
-STRUCTURED = [case for case in SUITE if case["reply"].get("calls") and "request" not in case]
+STRUCTURED = [c for c in SUITE if len(c["reply"].get("calls") or ()) == 1 and "request" not in c]
 NORMAL = ("stop", "tool_calls", None)
 
 
@@ -33,9 +33,10 @@ def test_library(case):
 
 
 def in_protocol(protocol, history):
-    """Chat Completions messages, each a call or a tool's result, as `protocol` writes them."""
+    """Chat Completions messages (words, calls or tools' results), as `protocol` writes them."""
     for message in history:
-        if protocol == "chat" or (protocol == "ollama" and message["role"] == "tool"):
+        is_words = message["role"] != "tool" and "tool_calls" not in message
+        if is_words or protocol == "chat" or (protocol == "ollama" and message["role"] == "tool"):
             yield message
         elif message["role"] == "tool":
             yield result_in(protocol, message["tool_call_id"], message["content"])

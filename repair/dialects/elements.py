@@ -14,6 +14,7 @@ from repair.values import MAX_DEPTH, Json
 
 _NAMESPACE = tokens.MINIMAX_NAMESPACE
 _LIST_ITEM = "item"
+_OWN_TAG = re.compile(r"\w*(?:tool_call|arg_key|arg_value)")
 
 
 def elements(source: Source, opener: Opener) -> ParsedBody:
@@ -42,11 +43,15 @@ def _flat(source: Source, pos: int) -> list[Field]:
     fields = []
     while tag := source.markup.element.match(source.text, pos):
         key = tag["key"]
+        if _OWN_TAG.fullmatch(key):  # a format's own tag, in a call that has lost some others
+            raise unclear(key)
         end = source.text.find(f"</{key}>", tag.end())
         if end < 0:
             raise cut_off()
         value, pos = source.text[tag.end() : end], end + len(f"</{key}>")
         if re.search(rf"<{re.escape(key)}[\s>]", value):  # that closer may be the inner one's
+            raise unclear(key)
+        if value.endswith(_NAMESPACE):  # only some of MiniMax's tags have kept their token
             raise unclear(key)
         fields.append(Field(key, value, pos, margin_at(source.text, tag.start("key") - 1)))
     return fields

@@ -20,7 +20,7 @@ _BOOKKEEPING = ("type", "id", "index")
 _CALL_TYPES = ("function", "tool_use", "function_call", "tool_call")
 ENVELOPE_KEYS = frozenset((*NAME_KEYS, *ARGUMENT_KEYS, *_BOOKKEEPING, _LIST_KEY))
 
-_NAME = rf"""["']?\b(?:{"|".join(NAME_KEYS)})["']?\s*+(?::|=>)\s*+["']([^"'\n]{{1,128}})["']"""
+_NAME = rf"""["']?\b(?:{"|".join(NAME_KEYS)})["']?\s*+(?::|=>?)\s*+["']([^"'\n]{{1,128}})["']"""
 _ANY_NAME = re.compile(_NAME)
 _LAST_NAME = re.compile(rf"\}}\s*+,\s*+{_NAME}\s*+\}}(?!\s*+\}})")
 ARGUMENTS_KEY = re.compile(rf"""\b(?:{"|".join(ARGUMENT_KEYS)})["']?\s*+(?::|=>)""")

@@ -36,6 +36,7 @@ class Field(NamedTuple):
     type: str | None = None
     framed: bool = False
     paired: bool = True
+    lost_its_closer: bool = False
 
 
 def margin_at(text: str, pos: int) -> str | None:
@@ -108,11 +109,15 @@ def _without_layout(field: Field, text: str, tool: Tool | None) -> str:
         and field.margin is not None
         and _MARGIN.search(text[-64:])
     )
-    if not (is_indented or ends_at_the_next_line):
+    # <parameter=city>\nOslo\n\n</function>: is the empty line the value's, or the lost closer's?
+    ends_in_an_empty_line = field.framed and field.lost_its_closer and text.endswith("\n")
+    if not (is_indented or ends_at_the_next_line or ends_in_an_empty_line):
         return text
     is_text = tool is None or is_known(field.key, tool.schema().text_keys)
     if not is_text or (is_one_line and _PHRASE_KEY.search(key)):
         return bare
+    if ends_in_an_empty_line:
+        raise unclear(field.key)
     raise Refusal(
         AMBIGUOUS, f"put {quoted(field.key)} right between its two tags, with no indentation"
     )

@@ -6,14 +6,15 @@ formats, so any wrapper goes with any head, and any head with any body.
 
 Markup is written as it appears, with these liberties:
 
-    a space     any white space, or none
-    "           either quote, or none
-    {name}      the tool's name
-    {key}       a parameter's name
-    {typed}     perhaps an attribute that says whether the value is text or JSON
-    {word}      any one word
-    {skip}      anything short, on the same line
-    [[text]]    that text, or nothing
+    a space       any white space, or none
+    "             either quote, or none
+    {name}        the tool's name
+    {key}         a parameter's name
+    {typed}       perhaps an attribute that says whether the value is text or JSON
+    {word}        any one word
+    {attributes}  any further attributes of a tag, but no other tag
+    {skip}        anything short, on the same line
+    [[text]]      that text, or nothing
     DeepSeek's full-width bar: that or a narrow one, once or twice
 """
 
@@ -173,9 +174,14 @@ FORMATS: tuple[Format, ...] = (
     Format(
         "Kimi K3",
         wrappers=("<|open|>tools<|sep|>",),
-        heads=('<|open|>call tool="{name}"{skip}<|sep|>',),
+        # Some gateways drop the tokens between two tags, which leaves `<|open|>toolscall`.
+        heads=('<|open|>[[tools]]call tool="{name}"{attributes}<|sep|>',),
         parameters=Tags('<|open|>argument key="{key}"{typed}<|sep|>', "<|close|>argument<|sep|>"),
-        closers=("<|close|>call<|sep|>", "<|close|>tools<|sep|>"),
+        closers=(
+            "<|close|>call<|sep|>",
+            "<|close|>tools[[tools]][[message]]<|sep|>",
+            "tools[[tools]]message<|sep|>",
+        ),
     ),
     Format(
         "MiniMax M2",

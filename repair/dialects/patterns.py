@@ -1,5 +1,6 @@
 """The table of formats, compiled. Each pattern is built when it is first needed."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,16 +20,18 @@ from repair.dialects.templates import (
     either,
     mark_of,
     pattern_of,
+    without_its_start,
     word_of,
 )
 from repair.tokens import QUOTATIONS
 
 _ROW = "row"
+_ENTITY = re.compile("&(?:amp|quot|lt|gt);")
 # Every repeat in an opener is bounded, so that text is never held for long on a mere chance.
 _GAP = r"\s{0,32}+"
 _ENCLOSURE = either(
     [
-        tokens.any_of(*QUOTATIONS, *tokens.CHANNELS),
+        tokens.any_of(*QUOTATIONS, *tokens.CHANNELS, tokens.HARMONY_ANSWER),
         tokens.THOUGHT_PATTERN,
         tokens.THOUGHT_END_PATTERN,
     ]
@@ -38,7 +41,9 @@ _IMPROVISED = rf"(?:<(?P<tag>{_TAG_NAME})>|<\?[^<>\n]{{0,64}}>)"
 _ELEMENT = rf"(?P<namespace>{re.escape(tokens.MINIMAX_NAMESPACE)})?<(?P<key>{_TAG_NAME})>"
 _INNER_FENCE = rf"(?:(?P<inner_fence>```)\w{{0,16}}+{_GAP})?"
 _FENCE = r"(?:(?P<fence>`{3,8}+|~{3,8}+)[\w\-]{0,16}+\s{1,32}+)?"
-_OPENS_NOTHING = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\|)"
+# These tokens are never taken as a part of the call after them. The last one completes Kimi K3's
+# `<|close|>think<|sep|>`, which a client may need in order to find the end of the thought.
+_OPENS_NOTHING = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\||(?<=think)<\|sep\|>)"
 _OBJECT = r"\{\s{0,64}+"
 _FIRST_MEMBER = (
     rf"[\"']?(?P<key>{NAME})[\"']?\s{{0,8}}:\s{{0,64}}+"
@@ -56,6 +61,8 @@ class Parameter:
     opener: re.Pattern[str]
     closer: str
     value_opener: re.Pattern[str]
+    # What is left of the opener when it has lost its first characters or its control tokens.
+    damaged_opener: re.Pattern[str]
 
 
 class ParameterTag(NamedTuple):
@@ -66,7 +73,8 @@ class ParameterTag(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.tag["key"]
+        """Kimi K3 escapes a key as an XML attribute, so `q&amp;a` is `q&a`."""
+        return _ENTITY.sub(lambda entity: html.unescape(entity[0]), self.tag["key"])
 
 
 class Markup:
@@ -120,7 +128,7 @@ class Markup:
         headless = (
             rf"(?(wrapper)(?P<tagged>{self.any_parameter})(?!{_GAP}{self.any_parameter})|(?!))"
         )
-        thought = rf"(?P<thought>{tokens.any_of(*tokens.CHANNELS)})"
+        thought = rf"(?P<thought>{tokens.any_of(*tokens.CHANNELS, *tokens.PREAMBLES)})"
         call = rf"(?P<call>{headless}|{named}(?:{body}|{other})|{nameless})"
         return regex.compile(rf"{_FENCE}(?:{lead}){{0,6}}?(?:{thought}|{call})")
 
@@ -149,6 +157,7 @@ class Markup:
                 re.compile(pattern_of(tags.opener)),
                 pattern_of(tags.closer),
                 re.compile(pattern_of(tags.value_opener)),
+                re.compile(rf"{pattern_of(without_its_start(tags.opener))}(?<!\w(?=\w))"),
             )
             for row in self.rows
             if (tags := row.parameters)
@@ -173,6 +182,13 @@ class Markup:
         """Each parameter's tag holds one of these, however it is escaped."""
         tags = (row.parameters for row in self.rows if row.parameters)
         return frozenset(word_of(tag) for each in tags for tag in (each.opener, each.closer))
+
+    @cached_property
+    def other_closer_marks(self) -> frozenset[str]:
+        """The first characters of each closer that has no angle bracket, such as `[/TOOL`."""
+        tags = (row.parameters.closer for row in self.rows if row.parameters)
+        closers = (*tags, *(closer for row in self.rows for closer in row.closers))
+        return frozenset(mark_of(closer)[:6] for closer in closers if "<" not in closer)
 
     @cached_property
     def any_value_closer(self) -> str:

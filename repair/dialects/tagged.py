@@ -12,17 +12,19 @@ from repair.coaching import quoted
 from repair.dialects.fields import Field, document_of, margin_at, unclear
 from repair.dialects.patterns import Parameter, ParameterTag, closer_of
 from repair.dialects.source import Overrun, ParsedBody, Source, cut_off, skip
-from repair.dialects.templates import either
+from repair.dialects.templates import either, word_of
 from repair.outcome import Refusal
 from repair.reading.document import Document, check_size
 from repair.refusals import AMBIGUOUS
 from repair.schema.tool import Tool
+from repair.schema.verbatim import verbatim_kind
 
 _SPACE = re.compile(r"\s*+")
 _LAST_TAG = re.compile(r"</([\w|｜]++)[^<>\n]{0,24}>?\s*+\Z")
 _CALL_TAG = re.compile(f"{tokens.CALL_TAG_PATTERN}|{tokens.SPECIAL_PATTERN}")
 _HALF_A_PARAMETER = re.compile(r"</?[\w|]{0,16}?arg_key[:>]|<[\w|]{0,16}?arg_value[:>]|<param")
 _ONE_LINE = re.compile(r"\n?[^\n]*[^\s(=^|<>\\]\n?")
+_CUT_TAG_AT_END = re.compile(r"<(?:[/|｜][^<>\n]{0,32}+)?\Z")
 _CDATA = re.compile(r"\s*+<!\[CDATA\[")
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|#\w{1,8});")
 
@@ -38,6 +40,8 @@ def tagged(source: Source, pos: int, tool: Tool | None, closer: str) -> ParsedBo
     while opened := source.markup.parameter_at(source.text, skip(_SPACE, source.text, end)):
         if opened.kind is not first.kind and not call.declares(opened.key):
             raise unclear(fields[-1].key)
+        if " " in opened.key and not call.declares(opened.key):
+            raise unclear(opened.key)  # the tag may have lost its end, and run into its value
         fields.append(call.field(opened))
         end = fields[-1].end
     if source.ending != "stop" and not call.closers.match(source.text, end):
@@ -79,7 +83,10 @@ class _OpenCall:
         if form == "xml" and _ENTITY.search(value):  # `make &amp;&amp; ls`: escaped, or as meant?
             raise Refusal(AMBIGUOUS, f"put {quoted(opened.key)} in CDATA, with nothing escaped")
         declared = opened.tag.groupdict().get("type")
-        return Field(opened.key, value, end, margin, declared, form == "framed", paired)
+        is_unclosed = not closer or inner is not None
+        return Field(
+            opened.key, value, end, margin, declared, form == "framed", paired, is_unclosed
+        )
 
     def _in_cdata(self, opened: ParameterTag, start: int) -> tuple[str, int]:
         """Tags in it are plain text, so it has one end."""
@@ -129,9 +136,15 @@ class _OpenCall:
             unmentioned = rf"""(?<![ "'`(]){own}|{own}(?![ "'`),.\\])"""
             if re.search(unmentioned, value) or _HALF_A_PARAMETER.search(value):
                 raise unclear(key)
+        # Two neighbouring tags may both be damaged, so that one value has run into the next.
+        swallowed = (tag["key"] for tag in opened.kind.damaged_opener.finditer(value))
+        if any(map(self.declares, swallowed)):
+            raise unclear(key)
         if closer["again"]:
             framed_differently = value[:1] == closer["again"][:1] == "\n" != value[-1:]
-            if framed_differently or _CALL_TAG.search(value) or value.endswith(" "):
+            # An edit's text may end with the very tag that closes it.
+            may_be_data = self.tool is not None and verbatim_kind(key, self.tool) is not None
+            if may_be_data or framed_differently or _CALL_TAG.search(value) or value.endswith(" "):
                 raise unclear(key)
         if value.rstrip().endswith(f"</{key}>") and f"<{key}" not in value:
             raise unclear(key)  # closed twice, or the value's own text?
@@ -156,7 +169,7 @@ class _OpenCall:
             may_end = is_one_line(value) or self._ends_the_text(end)
         # An empty value may have been lost with its closer.
         holds_markup = _CALL_TAG.search(value) or re.search(opened.kind.closer, value)
-        if not may_end or not value.strip() or holds_markup:
+        if not may_end or not value.strip() or holds_markup or _keeps_a_piece(value, opened.kind):
             raise unclear(key)
         return value, end
 
@@ -169,6 +182,17 @@ class _OpenCall:
         closers = re.findall(self.closer, rest)
         is_last = self.source.markup.leftovers.fullmatch(rest) is not None
         return is_last and len(closers) == len(set(closers))
+
+
+def _keeps_a_piece(value: str, kind: Parameter) -> bool:
+    """Whether a value that has no closer may hold what is left of one.
+
+    A closer that was cut short leaves `a.py</`. One that lost its control tokens leaves
+    `a.pyargument` or `a.py</ parameter>`.
+    """
+    word, end = word_of(kind.tags.closer), value.rstrip()[-64:]
+    has_the_word = f"</ {word}" in value or (bool(word) and end.removesuffix(">").endswith(word))
+    return has_the_word or _CUT_TAG_AT_END.search(end) is not None
 
 
 def _without_own_name(key: str, value: str) -> str:

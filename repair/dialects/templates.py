@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import groupby
 
+from repair import tokens
+
 # Markdown escapes an underscore, and some models write all their text as Markdown.
 _WORD = r"(?:[\w.\-]|\\_){1,128}+"
 NAME = rf"{_WORD}(?::{_WORD}){{0,3}}+"
@@ -11,9 +13,10 @@ _LIBERTIES = {
     " ": r"\s{0,8}",
     '"': "[\"']?",
     "{name}": f"(?P<name>{NAME})",
-    "{key}": r"(?P<key>[^\s<>\"']{1,128}?)",
+    "{key}": r"(?P<key>[^\s<>\"']{1,128}?(?: [^\s<>\"'=]{1,64}+){0,7}?)",
     "{typed}": r"(?: (?:string|type)=\"(?P<type>\w{1,16})\")?",
     "{word}": r"\w{1,64}",
+    "{attributes}": r"[^<>\n]{0,128}+",
     "{skip}": r"[^{}\n]{0,128}?",
     "[[": "(?:",
     "]]": ")?",
@@ -47,6 +50,14 @@ def word_of(template: str) -> str:
     """The longest run of letters that every spelling of a template holds."""
     words = re.findall(r"[a-z_]+", " ".join(_LIBERTY.split(template)[::2]))
     return max(words, key=len, default="")
+
+
+def without_its_start(template: str) -> str:
+    """A template from its longest word on, and without control tokens.
+
+    That much of a tag is left when a server strips tokens: `argument key="{key}"{typed}`.
+    """
+    return re.sub(tokens.SPECIAL_PATTERN, "", template[template.find(word_of(template)) :])
 
 
 def branches(words: Iterable[str], or_else: tuple[str, ...] = ()) -> list[str]:

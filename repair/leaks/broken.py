@@ -28,6 +28,7 @@ _STRING_OR_PARENTHESIS = re.compile(
     r"""("{3}|'{3}|["'])(?:\\.|(?!\1).)*+(?:\1|\Z)|[()]""", re.DOTALL
 )
 _PLACEHOLDER_NAME = re.compile(r"""\[?\{\s*+["']name["']: ?(?:\.\.\.|…|<)""")
+_LIST_END_BEFORE_WORDS = re.compile(r"\)\][^\W\d_]")
 _BRACKETS = ("}", "]", ")")
 
 
@@ -88,6 +89,7 @@ def _role_in_markup(
     announced = (
         place.starts_line
         or "\n" in text[opener.start : opener.body_start]
+        or text.startswith(tokens.KIMI_TAG_END, opener.start)
         or _AFTER_A_SENTENCE.search(text, max(opener.start - 2, 0), opener.start)
     )
     if reach is None:
@@ -114,6 +116,7 @@ def _role_without_markup(
     is_whole_reply = bool(place.fresh and reach and source.is_the_end(reach.end))
     if opener.body == "python":
         is_list = paragraph.endswith("]") or paragraph.partition("\n")[0].rstrip().endswith("]")
+        is_list = is_list or bool(place.fresh and _LIST_END_BEFORE_WORDS.search(paragraph))
         return Role.UNREAD if is_list else Role.WORDS
     if opener.body == "keywords":
         # Named arguments are for `unknown_dialect`.

@@ -18,6 +18,9 @@ from repair.leaks.segments import Attempt, Passage, Role
 HORIZON = 1 << 15
 _NEAR = 1 << 12
 _MAX_DRAFTS = 8
+# Words for the user are held for at most this many characters, to see whether a call follows them.
+_LONGEST_PREAMBLE = 512
+_FRAMES = tokens.CHANNELS | tokens.PREAMBLES
 
 # Each takes in the first character after it, which may show that something goes on.
 _WINDOW_ENDS = (re.compile(r"\n\s*+\S"), re.compile(r"\n[ \t\r]*+\n\s*+\S"))
@@ -64,8 +67,8 @@ def whole_attempt(positions: Positions, opener: Opener, place: Quoting) -> Attem
 
 def thought_tokens(text: str, opener: Opener) -> list[tuple[int, int]]:
     """The spans of the tokens around a thought: its lead and opener, and its closer if any."""
-    tag = next(each for each in tokens.CHANNELS if text.startswith(each, opener.body_start))
-    start, closer = opener.body_start + len(tag), tokens.CHANNELS[tag]
+    tag = next(each for each in _FRAMES if text.startswith(each, opener.body_start))
+    start, closer = opener.body_start + len(tag), _FRAMES[tag]
     end = text.find(closer, start)
     return [(opener.start, start), *([(end, end + len(closer))] if end >= 0 else [])]
 
@@ -83,6 +86,10 @@ def _thought_before_words(positions: Positions, opener: Opener) -> Passage | Non
     """A thought's tokens go only if a call follows it."""
     text = positions.source.text[: opener.start + HORIZON]
     opening, *closing = thought_tokens(text, opener)
+    words_end = closing[0][1] if closing else len(text)
+    is_preamble = text.startswith(tuple(tokens.PREAMBLES), opener.body_start)
+    if is_preamble and words_end > opening[1] + _LONGEST_PREAMBLE:
+        return Passage(*opening, Role.WORDS)
     if not closing or positions.openers.at(text, skip(_SPACE, text, closing[0][1]), partial=True):
         return None
     return Passage(*opening, Role.WORDS)

@@ -98,6 +98,7 @@ class Positions:
         else:  # a stray token counts as a line's end, at one end
             starts = starts or "\n" in text[opener.start : opener.call_start]
             is_attempt = (starts and (ends or end > closed)) or (opener.after_token and ends)
+            is_attempt = is_attempt or _is_list_before_words(opener, place, text[end : end + 2])
             if _CONTAINER_ENDS.match(text, end):
                 return Passage(opener.start, run.end, Role.WORDS, is_final=True)
         is_quoted = _QUOTATION_ENDS.match(text, end) or place.closes_after(text, end)
@@ -135,6 +136,16 @@ class Positions:
                 return whole
             found = self.openers.at(inside.source.text, pos)
         return words
+
+
+def _is_list_before_words(opener: Opener, place: Quoting, following: str) -> bool:
+    """Whether a list of Python calls opens the reply, and a new sentence follows it directly.
+
+    Without its control tokens, LFM2.5 writes `[ls(dir="a")]Listing it now.` A space and a small
+    letter continue a sentence about the call, as in `[ls(dir="a")] lists a folder.`
+    """
+    starts_a_sentence = following[:1].isalpha() or (following[:1] == " " and following.isupper())
+    return opener.body == "python" and place.fresh and starts_a_sentence
 
 
 def _is_a_sample(call: Written) -> bool:

@@ -12,7 +12,7 @@ from repair import tokens
 from repair.dialects.templates import branches
 from repair.tokens import QUOTATIONS
 
-_TAGS = {*QUOTATIONS, *QUOTATIONS.values(), *tokens.CHANNELS}
+_TAGS = {*QUOTATIONS, *QUOTATIONS.values(), *tokens.CHANNELS, tokens.HARMONY_ANSWER}
 _INLINE = re.compile(
     "|".join(["``*", r"\\`", *branches(_TAGS)])
     + rf"|(?=[<\[◁])(?:(?P<thought_end>{tokens.THOUGHT_END_PATTERN})"
@@ -198,6 +198,9 @@ class Quoting:
             return Line.ENDS_THOUGHT
         if not was_quoted and ((mark["thought"] and self.starts_line) or tag in tokens.CHANNELS):
             self.awaited = tokens.CHANNELS.get(tag, _ANY_THOUGHT_END)
+            return Line.QUOTED
+        if not was_quoted and tag == tokens.HARMONY_ANSWER:
+            self.awaited = tokens.HARMONY_END
             return Line.QUOTED
         opens_line, self.starts_line, self.fresh = self.starts_line, False, False
         if tag.endswith("`"):

@@ -21,7 +21,7 @@ _THOUGHT_OR_RESULT = re.compile(f"{tokens.THOUGHT_PATTERN}|{tokens.RESULT_PATTER
 # "who wrote it?" asks the user nothing. One quoted word stays, as in: reply with "yes".
 _NOT_OWN_WORDS = re.compile(
     r"```.*?(?:```|\Z)|`[^`\n]*+`|(?<=://)\S*[\w/=]"
-    rf"|{tokens.SPECIAL_PATTERN}|{tokens.CLOSING_TAG_PATTERN}"
+    rf"|{tokens.FRAME_PATTERN}|{tokens.SPECIAL_PATTERN}|{tokens.CLOSING_TAG_PATTERN}"
     r"""|(?<=[ :：])["“«「](?!\w++["”»」])[^"”»」\n]*+["”»」]""",
     re.DOTALL,
 )

@@ -33,7 +33,12 @@ _PROSE_END = re.compile(
     rf"|[)\]}}][^\w\"'=]{{1,4}}(?:(?:{_WORD}[,'’]? ){{1,64}}{_WORD}|[^\x00-\x7f]{{2,64}}+))\s*+\Z"
 )
 # Whatever its words, this is no sentence: I called ls with: {"dir": "a"}<|close|>call<|sep|>
-_CLOSED_BY_A_TOKEN = re.compile(r"[})]<[|｜]{1,2}(?:close|[\w▁]{0,24}?call)[^\s]*+[ \t\r]*+$", re.M)
+# Nor is a line that ends in Kimi K3's closers, with or without tokens: argumentcalltoolsmessage
+_CLOSED_BY_A_TOKEN = re.compile(
+    r"(?:[})]<[|｜]{1,2}(?:close|[\w▁]{0,24}?call)[^\s]*+"
+    r"|argument(?:<\|\w{1,8}\|>|call|tools|message){2,16}+)[ \t\r]*+$",
+    re.MULTILINE,
+)
 _NAME = re.compile(
     r"(?<![\w.\-])(?<!\S/)(?:(?:functions|tools?|\w*api)\.)?(\w(?:[\w.\-]*\w)?)(?!/)"
 )
@@ -54,6 +59,8 @@ _GIVEN = re.compile(
     rf"(?<![\w\-])(?:--({_KEY})(?=[ =]\S)"
     rf"|({_KEY})(?=[\"']?[ \t]*+(?:=>|->|:=|[=:：→])[ \t]*+(?:\n\s++- )?(?!{_NO_VALUE})\S| [\"']\w)"
     rf"|(?<==[\"'])({_KEY})(?=[\"'] \w++=[\"'](?!{_NO_VALUE}|true|false)[^\"'])"
+    # Without its control tokens, a typed tag runs into its value: key="dir" type="string"a
+    rf"|(?<==\")({_KEY})(?=\" (?:type|string)=\"\w++\"(?:<\|sep\|>)?[^\s<>])"
     rf"|(?<=[<\[=>\"'])({_KEY})(?=[\"']?(?: [^<>\n]{{0,32}})?[>\]]\s*+[^\s<\]]|<[/|｜]))"
 )
 

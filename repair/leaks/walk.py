@@ -29,7 +29,7 @@ from repair.schema.tool import Tool
 # Each early release may read 32 KiB ahead. After this many, the next opener holds the text.
 _MAX_EARLY_RELEASES = 32
 # Text that is kept from before the first unread character, for looking back.
-_CONTEXT = 2
+_CONTEXT = 8
 
 FENCE_MARK = re.compile("[`~]")
 

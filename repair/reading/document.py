@@ -83,6 +83,17 @@ def read_container(text: str, sources: Sources, *, lenient: bool) -> Json:
     return document.values[0] if len(document.values) == 1 and (lenient or not doubtful) else None
 
 
+def read_list_lacking_a_brace(text: str, sources: Sources) -> Json:
+    """The list that is all of `text`, if at most one of its objects is not closed. Else None."""
+    if not text.lstrip().startswith("["):
+        return None
+    try:
+        value, end = Reader(text, sources, may_close_item=True).value(0)
+    except Refusal:
+        return None
+    return None if text[end:].strip() else value
+
+
 def check_size(text: str) -> None:
     size = len(text) if text.isascii() else len(text.encode("utf-8", "surrogatepass"))
     if size > MAX_REPAIR_BYTES:

@@ -35,6 +35,19 @@ KEY_QUOTE = PARSE.declare(
     "The colon marks the key's end.",
     Example('t {count": 1}', 't {"count":1}'),
 )
+KEY_EQUALS = PARSE.declare(
+    "key-equals",
+    "read = after a key as a colon",
+    "The key is declared, and a value begins right after the sign.",
+    Example('t {"path="a"}', 't {"path":"a"}'),
+)
+SPACED_KEY = PARSE.declare(
+    "spaced-key",
+    "quoted a key that has spaces",
+    "The colon marks the key's end. After a value in quotes or a bare word, whose own text the "
+    "words may be, the key must be declared.",
+    Example("t {result: {two words: 1}}", 't {"result":{"two words":1}}'),
+)
 BARE_WORD = PARSE.declare(
     "bare-word",
     "quoted a one-word value",

@@ -14,11 +14,13 @@ from repair.reading.leniencies import (
     ESCAPED_QUOTES,
     INNER_QUOTES,
     JSON5,
+    KEY_EQUALS,
     KEY_QUOTE,
     MISSING_COMMA,
     PYTHON_LITERAL,
     RAW_CONTROL,
     REPEATED,
+    SPACED_KEY,
     STRING_DELIMITER_ID,
     TRAILING_COMMA,
 )
@@ -34,6 +36,8 @@ _IN_ESCAPED_QUOTES = re.compile(r'\\"([^"\\\n]*+)\\"')
 _UNQUOTED_NEXT_KEY = re.compile(r"\s*+,\s*+([\w$@.\-]++)\s*+:")
 _BARE_KEY = re.compile(r'("?)((?:[^\W\d]|[$@])[\w$.\-]*+)("?)[ \t\r\n]*+:')
 _UNCLOSED_KEY = re.compile(r'"([\w$\-]++): ?(?=["\[{][^:\s]|[-\d]|true\b|false\b)')
+_SPACED_KEY = re.compile(r"(\w[\w$.\-]*+(?: [\w$.&/()\-]++){1,15}+):")
+_KEY_WITH_EQUALS = re.compile(r""""?([\w$\-]++)"? ?= ?(?=["'\[{<\-\d]|true\b|false\b)""")
 _QUOTED_KEY = re.compile(r'"(?:[^"\\]++|\\.)*+"\s*+[:/]')
 # A token or fence marks the end of the text as surely as its last character does.
 _END = re.compile(rf"\Z|{tokens.END_PATTERN}|```")
@@ -49,6 +53,7 @@ class _Open:
     closer: str
     start: int
     key: str = ""
+    may_lack_its_brace: bool = False
 
 
 class Reader:
@@ -56,6 +61,7 @@ class Reader:
 
     `known` tells declared keys, and `takes_text` those whose value is declared a string.
     `may_close` allows missing final braces, and `guess` allows unescaped quotes inside strings.
+    `may_close_item` allows one object of the outermost list to lack its closing brace.
     """
 
     def __init__(
@@ -66,6 +72,7 @@ class Reader:
         takes_text: Callable[[str], bool] = lambda _: False,
         *,
         may_close: bool = False,
+        may_close_item: bool = False,
         guess: bool = False,
         python: bool = False,
     ) -> None:
@@ -74,6 +81,7 @@ class Reader:
         self.may_close, self.guess, self.python = may_close, guess, python
         self.rules: dict[str, None] = {}
         self._scan_directly = not guess
+        self._may_close_item = may_close_item
 
     def value(self, pos: int) -> tuple[Json, int]:
         """The value that starts at `pos`, and the index after it."""
@@ -85,6 +93,7 @@ class Reader:
                 if len(stack) == MAX_DEPTH:
                     raise Refusal(TOO_LARGE, f"values are nested over {MAX_DEPTH} levels deep")
                 stack.append(_Open({} if closer == "}" else [], closer, pos))
+                stack[-1].may_lack_its_brace = self._may_close_item and len(stack) == 2
                 value, pos = _NOTHING, pos + 1
             else:
                 value, pos = self._scalar(pos, stack)
@@ -136,6 +145,9 @@ class Reader:
             elif comma:
                 self.rules[TRAILING_COMMA.id] = None
             return True, pos + 1
+        if top.may_lack_its_brace and self._item_ends(value, top, "{" if comma else "]", pos):
+            self._may_close_item = False
+            return True, end
         if _END.match(text, pos) and not _DELIMITER.match(text, pos):
             if first or top.closer != "}" or text[end:pos].strip() or not self._whole(value, end):
                 raise self.unexpected(len(text))
@@ -152,13 +164,17 @@ class Reader:
             self.rules[MISSING_COMMA.id] = None
         return False, self._key(top, value, pos) if top.closer == "}" else pos
 
+    def _item_ends(self, value: Json, top: _Open, follower: str, pos: int) -> bool:
+        """Whether the list goes on or ends at `pos`, although its item `top` is still open."""
+        is_whole = value is not _NOTHING and not _may_go_on(value)
+        return top.closer == "}" and is_whole and self.text.startswith(follower, pos)
+
     def _whole(self, value: Json, end: int) -> bool:
         """Whether the last value is surely complete although no brace follows it."""
         if not self.may_close or self.rules.keys() & {INNER_QUOTES.id, ESCAPED_QUOTES.id}:
             return False
         if isinstance(value, str):
-            misplaced_brace = value.endswith("}") and value.count("}") > value.count("{")
-            return not (misplaced_brace or _is_open_ended(value))
+            return not _may_go_on(value)
         return end < len(self.text) or isinstance(value, dict | list | bool | None)
 
     def _store(self, value: Json, top: _Open) -> None:
@@ -187,6 +203,8 @@ class Reader:
                 raise self.unexpected(pos)
             self.rules[KEY_QUOTE.id] = None
             top.key = bare[1]
+        elif bare := self._irregular_key(previous, pos):
+            top.key = bare[1]
         else:
             self.python |= text.startswith("'", pos)
             top.key, end = self._string(pos, None)
@@ -196,6 +214,25 @@ class Reader:
                 raise self.unexpected(pos)
             return self.skip(pos + 1)
         return self.skip(bare.end())
+
+    def _irregular_key(self, previous: Json, pos: int) -> re.Match[str] | None:
+        """The key in `two words: 1` or `"name="a"`, unless it may be text of the value before."""
+        text = self.text
+        if self.guess or _is_open_ended(previous) or _QUOTED_KEY.match(text, pos):
+            return None
+        if key := _SPACED_KEY.match(text, pos):
+            # Unlike a quote, a delimiter does not turn up inside the string that it ends.
+            before = text[max(pos - 64, 0) : pos].rstrip(", \t\r\n")
+            has_ended = not isinstance(previous, str) or before.endswith(tokens.STRING_DELIMITERS)
+            is_sure, rule = has_ended or self.known(key[1]), SPACED_KEY
+        elif key := _KEY_WITH_EQUALS.match(text, pos):
+            # In "f("a", path="b")" the second keyword is code inside a string.
+            may_be_code = isinstance(previous, str) and text[pos] != '"'
+            is_sure, rule = self.known(key[1]) and not may_be_code, KEY_EQUALS
+        if not (key and is_sure):
+            return None
+        self.rules[rule.id] = None
+        return key
 
     def _scalar(self, pos: int, stack: list[_Open]) -> tuple[Json, int]:
         if self.text.startswith(('"', "'", "<", "\\"), pos):
@@ -276,6 +313,14 @@ class Reader:
             raise Refusal(CUT_OFF, "the text ends inside a string")
         self.rules[STRING_DELIMITER_ID] = None
         return self.text[opener.end() : end], end + len(opener[0])
+
+
+def _may_go_on(value: Json) -> bool:
+    """Whether a string with no brace after it may be incomplete, or may have taken that brace."""
+    if not isinstance(value, str):
+        return False
+    has_the_brace = value.endswith("}") and value.count("}") > value.count("{")
+    return has_the_brace or _is_open_ended(value)
 
 
 def _is_open_ended(value: Json) -> bool:

@@ -14,8 +14,8 @@ NAME_VARIANT = _NAME.declare(
     "name-variant",
     "restored the tool's name",
     "One declared tool fits, ignoring case, separators, white space, a `functions.` prefix "
-    "and its id, control tokens, doubling, or a dropped `mcp__server__` or `server__`. Typos are "
-    "refused: `lock` is close to `block`.",
+    "and its id (also squashed, as in `functionst1`), control tokens, doubling, or a dropped "
+    "`mcp__server__` or `server__`. Typos are refused: `lock` is close to `block`.",
     Example("functions.T:1 {}", "t {}"),
 )
 NAME_ARGUMENTS = _NAME.declare(

@@ -1,11 +1,14 @@
 """Steps 6 and 7: keys that are left over, and required ones that are absent."""
 
+import re
 from functools import partial
 
 from rapidfuzz import fuzz, process
 
+from repair import tokens
 from repair.coaching import listed_names, place
-from repair.refusals import MISSING_REQUIRED, UNKNOWN_KEY
+from repair.dialects.patterns import markup
+from repair.refusals import AMBIGUOUS, MISSING_REQUIRED, UNKNOWN_KEY
 from repair.registry import Example
 from repair.schema.describe import describe
 from repair.schema.shape import Shape
@@ -13,6 +16,14 @@ from repair.site import Object, Rewrite, Rewrites, Site
 
 DROPS = Rewrites("unknown-keys")
 _MAX_NAMED = 8
+_NOT_IN_A_NAME = "|".join(
+    [
+        r"[\n\r]|</",
+        tokens.any_of(*tokens.SPECIAL_MARKS, *tokens.STRING_DELIMITERS, tokens.MINIMAX_NAMESPACE),
+        tokens.CONTROL_PATTERN,
+        tokens.CALL_TAG_PATTERN,
+    ]
+)
 
 
 def demand_required(value: Object, site: Site) -> Object:
@@ -20,6 +31,21 @@ def demand_required(value: Object, site: Site) -> Object:
     for key in site.shape.missing(value):
         words = partial(_is_missing, key, value, site)
         site.notes.fault(MISSING_REQUIRED, (*site.path, key), words)
+    return value
+
+
+def refuse_pieces_of_values(value: Object, site: Site) -> Object:
+    """Refuse an unknown key that holds a line break or a model's markup, even in an open object.
+
+    A parser that ends a string too early makes a key of the rest, as in
+    `{"command": "rm -r /srv/", "old<|"|>,timeout": 20}`. The value before that key is incomplete.
+    """
+    if not (unknown := _unknown(value, site.shape)):
+        return value
+    no_name = re.compile(f"{_NOT_IN_A_NAME}|{markup().any_closer}|{markup().any_opener}")
+    if piece := next(filter(no_name.search, unknown), None):
+        # The fault has no path, since any of the other values may be the incomplete one.
+        site.notes.fault(AMBIGUOUS, site.path, partial(_is_a_piece, piece, site))
     return value
 
 
@@ -62,6 +88,13 @@ def _is_missing(key: str, value: Object, site: Site) -> str:
     text = f"{place((*site.path, key))} is missing: it must be {expected}"
     donors = listed_names(site.shape.undeclared(value), _MAX_NAMED)
     return f"{text} (you sent {donors} instead)" if donors else text
+
+
+def _is_a_piece(key: str, site: Site) -> str:
+    return (
+        f"the key {place((*site.path, key))} is a piece of some value; "
+        "send each value whole, as one string"
+    )
 
 
 def _is_not_allowed(key: str, site: Site) -> str:

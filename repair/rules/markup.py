@@ -4,19 +4,24 @@ These rules also change valid calls, so each backs off where the call may be abo
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
 from repair import tokens
+from repair.coaching import place, quoted
 from repair.dialects.fields import unclear, unframed
 from repair.dialects.patterns import ParameterTag, markup
+from repair.dialects.residue import Residue, residue_in
 from repair.dialects.source import skip
 from repair.dialects.tagged import is_one_line
 from repair.draft import Draft
+from repair.outcome import Refusal
 from repair.reading.leniencies import STRING_DELIMITER_ID
+from repair.refusals import AMBIGUOUS
 from repair.registry import Example
+from repair.schema.verbatim import Verbatim, verbatim_kind
 from repair.site import Descent, Object, Rewrite, Rewrites, Site
 from repair.values import Json, Path, strings_in
 
@@ -26,6 +31,8 @@ _DELIMITERS = (tokens.GEMMA_QUOTE, tokens.MINIMAX_NAMESPACE)
 _XML_OPENER = re.compile(r"<param(?:eter)? name")
 _XML_CLOSER = re.compile(r"</param(?:eter)?>")
 _INTENT = "i"
+# Each different tag of a call costs one search of the whole conversation.
+_MAX_TAGS = 64
 _SPACE = re.compile(r"\s*+")
 
 
@@ -40,15 +47,19 @@ class _Part(NamedTuple):
 MARKUP = Rewrites("markup")
 
 
-def suspected(text: str) -> bool:
-    """A quick look at raw JSON: if false, this step has nothing to do. Go escapes `<`."""
-    if "<" not in text and "\\u003" not in text:
-        return False
-    return any(hint in text for hint in ("tool_call", '"|', "minimax", *markup().parameter_words))
+def suspected(text: str, value: Json) -> bool:
+    """A quick test of `value`, read from `text`. If it is False, this step has nothing to do."""
+    marks = ("<", "\\u003", *markup().other_closer_marks)  # Go's encoder escapes `<`
+    return any(mark in text for mark in marks) and any(map(_may_hold_markup, strings_in(value)))
+
+
+def _may_hold_markup(text: str) -> bool:
+    has_a_parameter = "<" in text and any(word in text for word in markup().parameter_words)
+    return has_a_parameter or residue_in(text, markup()) is not None
 
 
 def remove(draft: Draft) -> Draft:
-    if isinstance(draft.arguments, str) and not suspected(draft.arguments):
+    if isinstance(draft.arguments, str) and not suspected(draft.arguments, [*draft.objects]):
         return draft
     root = Site(draft, Descent(), draft.notes, draft.schema.root)
     return replace(draft, objects=tuple(MARKUP(each, root) for each in draft.objects))
@@ -90,9 +101,11 @@ def leaked_parameter(arguments: Object, site: Site) -> Rewrite | None:
     Example('t {"path": "a]<]minimax[>["}', 't {"path":"a"}'),
 )
 def string_delimiter(arguments: Object, site: Site) -> Rewrite | None:
-    """The token stands in place of a string's quotes, or only at the edge of a one-line value."""
-    edit = _edit_strings(arguments, _without_delimiters)
-    return edit if edit.paths and not _is_about_markup(arguments, site) else None
+    """The token, whole or cut short, stands in place of a string's quotes or only at the edge of a
+    one-line value. In a file's content, an edit's text or a search pattern it must stand at both
+    ends."""
+    found = _residues(arguments, site)
+    return _without({at: each for at, each in found.items() if each.is_delimiter}, arguments, site)
 
 
 @MARKUP.rule(
@@ -101,27 +114,61 @@ def string_delimiter(arguments: Object, site: Site) -> Rewrite | None:
     Example('t {"path": "a</arg_value>"}', 't {"path":"a"}'),
 )
 def stray_closer(arguments: Object, site: Site) -> Rewrite | None:
-    """The closer stands only at the edge of a one-line value, and not as a word of it. No other
-    markup is left in the call, and no two values end in `</parameter>`, as an edit of XML would."""
-    edit = _edit_strings(arguments, _without_closers)
-    if not edit.paths or any(map(_CALL_TAG.search, strings_in(edit.value))):
+    """A closer of any known format, whole or cut short, stands only at the edge of a one-line
+    value, and not as a word of it. The value is no file's content, edit's text or search pattern.
+    A line break before the closer goes too."""
+    found = {at: each for at, each in _residues(arguments, site).items() if not each.is_delimiter}
+    return _without(found, arguments, site)
+
+
+def _residues(arguments: Object, site: Site) -> dict[Path, Residue]:
+    strings = _strings_by_path(arguments, ())
+    return {path: found for path, text in strings if (found := residue_in(text, markup()))}
+
+
+def _without(residues: dict[Path, Residue], arguments: Object, site: Site) -> Rewrite | None:
+    """`arguments` without those of the `residues` that are not data.
+
+    Raises a Refusal if one of them may be data and may as well be a parser's mistake.
+    """
+    tool = site.draft.tools[site.draft.name]
+    kinds = {path: verbatim_kind(_last_key(path), tool) for path in residues}
+    stray = {path: each for path, each in residues.items() if _is_stray(each, kinds[path])}
+    marks = [mark.strip() for each in stray.values() for mark in (each.start, each.end) if mark]
+    if not stray or _is_about_markup(arguments, site, marks):
         return None
-    is_an_edit_of_xml = sum(bool(_XML_CLOSER.search(text)) for text in strings_in(arguments)) > 1
-    return None if is_an_edit_of_xml or _is_about_markup(arguments, site) else edit
+    # An edit of XML has `</parameter>` at the end of its old text and of its new text.
+    may_be_xml = sum(bool(_XML_CLOSER.match(each.end)) for each in stray.values()) > 1
+    for path, each in residues.items():
+        # One stray token shows that the parser failed, so those in other values are in doubt too.
+        may_be_data = may_be_xml or (kinds[path] is not None and not each.is_enclosed)
+        if may_be_data or not each.has_one_reading:
+            tag = quoted((each.end or each.start).strip())
+            text = f"{place(path)} has the markup {tag} at its edge; send the value alone"
+            raise Refusal(AMBIGUOUS, text)
+    return Rewrite(_with_bare_strings(arguments, (), stray), list(stray))
 
 
-def _is_about_markup(arguments: Object, site: Site) -> bool:
-    """In a valid call, a tag that the user or a tool wrote too is data: `(.*?)</parameter>`."""
+def _is_stray(residue: Residue, kind: Verbatim | None) -> bool:
+    """Whether the markup is more likely a parser's than a part of the value."""
+    if kind is None or residue.is_enclosed:
+        return True
+    # A file may end with a whole tag, but hardly with half of one. A search may look for either.
+    return kind is Verbatim.FILE_TEXT and residue.is_cut and not residue.is_faint
+
+
+def _is_about_markup(arguments: Object, site: Site, marks: Iterable[str] = ()) -> bool:
+    """Whether the call is valid, and the user or a tool also wrote one of its tags or `marks`.
+
+    Such a tag is data, as in a search for `(.*?)</parameter>` in a file that was just read.
+    """
     if not site.shape.accepts(arguments):
         return False
-    tags = re.compile(f"{_closer()}|{markup().any_parameter}|{tokens.any_of(*_DELIMITERS)}")
-    own = {tag for text in strings_in(arguments) for tag in tags.findall(text)}
+    closer = f"{markup().any_value_closer}|</tool_call>"
+    tags = re.compile(f"{closer}|{markup().any_parameter}|{tokens.any_of(*_DELIMITERS)}")
+    whole = (tag for text in strings_in(arguments) for tag in tags.findall(text))
+    own = list(dict.fromkeys(chain(marks, whole)))[:_MAX_TAGS]
     return any(tag in text for text in site.draft.seen() for tag in own)
-
-
-def _closer() -> str:
-    """What closes a value, or a call right after its last value."""
-    return f"(?:{markup().any_value_closer}|</tool_call>)"
 
 
 def _split(key: str, text: str, site: Site) -> list[_Part]:
@@ -159,37 +206,23 @@ def _closes_itself(result: Object, arguments: Object) -> bool:
     return any(f"</{key}>" in part for key, part in parts.items())
 
 
-def _without_delimiters(text: str) -> str:
-    for delimiter in _DELIMITERS:
-        inner = text.removeprefix(delimiter).removesuffix(delimiter)
-        if inner != text != delimiter and not any(mark in inner for mark in (*_DELIMITERS, "\n")):
-            return inner
-    return text
+def _last_key(path: Path) -> str:
+    """The key that a value stands under. For an item of a list, that is the list's key."""
+    return next(part for part in reversed(path) if isinstance(part, str))
 
 
-def _without_closers(text: str) -> str:
-    closers = rf"{_closer()}>?(?:\s*+{tokens.CLOSING_TAG_PATTERN})*+"
-    # After a space, a quote or a pattern's sign, a closer is the value's last word.
-    between = (
-        rf"""(?:{closers}(?=[\w/~]))?(?P<value>(?:(?!{tokens.CALL_TAG_PATTERN}|</).)++)"""
-        rf"""(?:(?<![\s|^(=\\])(?<!\s["'`]){closers})?"""
-    )
-    found = re.fullmatch(between, text) if "<" in text else None
-    return found["value"] if found else text
+def _strings_by_path(value: Json, path: Path) -> Iterator[tuple[Path, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _strings_by_path(item, (*path, key))
 
 
-def _edit_strings(arguments: Object, change: Callable[[str], str]) -> Rewrite:
-    paths: list[Path] = []
-
-    def visit(value: Json, path: Path) -> Json:
-        if isinstance(value, dict):
-            members = {key: visit(item, (*path, key)) for key, item in value.items()}
-            return value if members == value else members  # an object keeps its source text
-        if isinstance(value, list):
-            return [visit(item, (*path, index)) for index, item in enumerate(value)]
-        if isinstance(value, str) and (changed := change(value)) != value:
-            paths.append(path)
-            return changed
-        return value
-
-    return Rewrite(visit(arguments, ()), paths)
+def _with_bare_strings(value: Json, path: Path, stray: dict[Path, Residue]) -> Json:
+    if isinstance(value, dict):
+        members = {k: _with_bare_strings(item, (*path, k), stray) for k, item in value.items()}
+        return value if members == value else members  # an unchanged object keeps its source text
+    if isinstance(value, list):
+        return [_with_bare_strings(item, (*path, at), stray) for at, item in enumerate(value)]
+    return stray[path].bare if path in stray else value

@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 
 from repair.dialects.blocks import read_block
+from repair.dialects.elements import elements
 from repair.dialects.openers import Opener, Openers
 from repair.dialects.patterns import markup
 from repair.dialects.source import Source
 from repair.dialects.tagged import tagged
 from repair.draft import Draft
+from repair.names import is_known
 from repair.outcome import Refusal
 from repair.reading.document import Document
 from repair.reading.leniencies import PARSE
@@ -18,7 +20,8 @@ from repair.registry import Example
 TAGGED_ARGUMENTS = PARSE.declare(
     "tagged-arguments",
     "read arguments that were written as tags",
-    "They are in a known dialect, each value has one end, and any name in them is this tool's.",
+    "They are in a known dialect, or are elements named after the tool's parameters. Each value "
+    "has one end, and any name in them is this tool's.",
     Example("t <parameter=path>a</parameter>", 't {"path":"a"}'),
 )
 
@@ -29,6 +32,7 @@ def read_tags(text: str, draft: Draft) -> Document | None:
         return None
     source = Source(text.strip(), draft.ending, draft.tools, markup())
     found = _parameters(source, draft.name) or _whole_call(source, draft.name)
+    found = found or _elements(source, draft.name)
     if found is None:
         return None
     document, end = found
@@ -42,6 +46,18 @@ def _parameters(source: Source, name: str) -> tuple[Document, int] | None:
         return None
     body = tagged(source, 0, source.tools[name], source.markup.any_closer)
     return body.document, body.end
+
+
+def _elements(source: Source, name: str) -> tuple[Document, int] | None:
+    """Arguments such as `<path>a.py</path>`. Elements with other names are ordinary XML."""
+    declared = source.tools[name].schema().root.declared_folded
+    first = source.markup.element.match(source.text)
+    if first is None or not is_known(first["key"], declared):
+        return None
+    any_format = source.markup.rows
+    opener = Opener(0, 0, 0, "elements", name, any_format, False, False, (), "", "")
+    document, end, _ = elements(source, opener)
+    return (document, end) if all(is_known(key, declared) for key in document.values[0]) else None
 
 
 def _whole_call(source: Source, name: str) -> tuple[Document, int] | None:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from decimal import Decimal
 
 from repair.names import is_known
-from repair.reading.document import read_container
+from repair.reading.document import read_container, read_list_lacking_a_brace
 from repair.registry import Example, Family
 from repair.schema.shape import Shape
 from repair.site import NO, Object, Site
@@ -66,6 +66,24 @@ def string_to_container(value: Json, site: Site) -> Json:
         return NO
     parsed = read_container(value, site.draft.sources, lenient=True)
     return parsed if parsed is not None and kind_of(parsed) in site.shape.kinds else NO
+
+
+@READINGS.rule(
+    "item-brace",
+    "closed an object in a stringified list",
+    Example(r't {"rows": "[{\"id\": 1]"}', 't {"rows":[{"id":1}]}'),
+)
+def item_brace(value: Json, site: Site) -> Json:
+    """The list is closed, and one item lacks one brace. No key of an inner object could belong to
+    an object around it, so the brace has one possible place."""
+    if not isinstance(value, str) or "array" not in site.shape.kinds:
+        return NO
+    sources = site.draft.sources
+    items = read_list_lacking_a_brace(value, sources)
+    if items is None or read_container(value, sources, lenient=True) is not None:
+        return NO
+    shapes = map(site.shape.item, range(len(items)))
+    return NO if any(map(_could_close_earlier, items, shapes)) else items
 
 
 @READINGS.rule(
@@ -153,7 +171,7 @@ def enum_variant(value: Json, site: Site) -> Json:
     return next(iter(members)) if len(members) == 1 else NO
 
 
-UNQUOTING = (string_to_number, string_to_literal, string_to_container)
+UNQUOTING = (string_to_number, string_to_literal, string_to_container, item_brace)
 
 
 def splits_a_row(sent: list[Json], mended: list[Json], site: Site) -> bool:
@@ -167,6 +185,19 @@ def splits_a_row(sent: list[Json], mended: list[Json], site: Site) -> bool:
         and item_to_list.apply(sent[at], site.child(at, shape.item(at))) is not NO
     }
     return any(at - 1 in wrapped and shape.item(at - 1) is shape.item(at) for at in wrapped)
+
+
+def _could_close_earlier(value: Json, shape: Shape | None) -> bool:
+    """Whether `{"a": {"x": 1, "b": 2}}` may have been meant as `{"a": {"x": 1}, "b": 2}`."""
+    if not (isinstance(value, dict) and value):
+        return False
+    key, inner = next(reversed(value.items()))
+    if not isinstance(inner, dict):
+        return False
+    declared = shape.declared if shape else frozenset()
+    if any(name in declared or not declared for name in list(inner)[1:] if name not in value):
+        return True
+    return _could_close_earlier(inner, shape.member(key) if shape else None)
 
 
 def _is_item_wrapper(value: Object, item: Shape) -> bool:

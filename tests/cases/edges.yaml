@@ -222,7 +222,8 @@ cases:
   - {tool: xml, arguments: '{"old": "a</parameter>\n<parameter name=\"timeout\">30", "new": "<parameter name=\"x\">"}', is: clean}
   - {tool: xml, arguments: '{"old": "30</parameter>", "new": "60</parameter>"}', is: clean}
   - {tool: xml, arguments: '{"old": "30</parameter>", "new": "<parameter>60</parameter>"}', is: clean}
-  - {tool: xml, arguments: '{"old": "a</arg_value>", "new": "say \"b\"</arg_value></tool_call>"}', want: {old: a, new: 'say "b"'}}
+  - {tool: xml, arguments: '{"old": "a</arg_value>", "new": "say \"b\"</arg_value></tool_call>"}', is: clean}
+  - {tool: run, arguments: '{"argv": ["a</arg_value>", "say \"b\"</arg_value></tool_call>"]}', want: {argv: [a, 'say "b"']}}
   - {tool: run, arguments: '{"argv": ["</arg_value>ls"], "timeout": "5</parameter>"}', want: {argv: [ls], timeout: 5}}
   - {arguments: '{"content": "Close it with </arg_value>"}', is: clean}
   - {arguments: '{"content": "end|</parameter>"}', is: clean}
@@ -279,7 +280,8 @@ cases:
   - {arguments: '{"content": "a<|close|>argument<|sep|><|open|>argument key=\"path\" type=\"string\"<|sep|>p"}', want: {content: a, path: p}}
   - {arguments: '{"content": "a</atem:parameter><atem:parameter name=\"path\">p"}', want: {content: a, path: p}}
   - {arguments: '{"content": "a</paramter><parameter name=\"path\">p"}', want: {content: a, path: p}}
-  - {arguments: '{"content": "a</｜DSML｜parameter>"}', want: {content: a}}
+  - {arguments: '{"content": "a</｜DSML｜parameter>"}', is: clean}
+  - {arguments: '{"content": "a", "path": "p</｜DSML｜parameter>"}', want: {content: a, path: p}}
   - {arguments: '{"content": "a\nb\n<parameter=path>\np"}', is: refused}
   - {arguments: '{"content": "a\n<parameter name=\"path\">p"}', is: clean}
   - {arguments: '{"content": "grep <parameter=path> log"}', is: clean}

@@ -49,8 +49,12 @@ def _conform(draft: Draft) -> Draft:
     return conformed
 
 
-def _settle(draft: Draft) -> Draft:
-    """A rename or a parsed string can uncover markup, and a second repair must change nothing."""
+def _repeat_until_stable(draft: Draft) -> Draft:
+    """Remove markup and conform again, until nothing changes.
+
+    Renaming a key or parsing a string can uncover more markup, and a repaired call must come
+    through a second repair unchanged.
+    """
     while not draft.notes.problems and (bare := markup.remove(draft)).objects != draft.objects:
         draft = _conform(bare)
     return draft
@@ -62,7 +66,7 @@ STEPS: tuple[Step, ...] = (
     parse.read_objects,  # 1
     markup.remove,  # 2, before a leaked parameter can count as missing
     _conform,  # 3 to 8
-    _settle,
+    _repeat_until_stable,
 )
 
 
@@ -77,8 +81,8 @@ def cascade(
     try:
         return _judge(tools, name, arguments, posture, ending, seen)
     except (OverLimit, RecursionError):
-        # The reader bounds how deep values are, so both are the schema's doing, and a schema that
-        # we cannot evaluate never causes a refusal.
+        # The reader limits the depth of values, so either error was caused by the schema. A schema
+        # that we cannot evaluate must not cause a refusal, so the call is judged again without it.
         unchecked = {each: Tool({"name": each}) for each in tools}
         return _judge(unchecked, name, arguments, posture, ending, seen)
 
@@ -105,7 +109,9 @@ def _judge(
         faults = [problem.as_fault() for problem in draft.notes.problems]
         return _refused(name, draft, faults) if faults else _passed(draft)
     if valid and fault.reason in (refusals.TOO_LARGE.id, refusals.RULE_DISABLED.id):
-        return Clean((Call(name, arguments),))  # what we cannot inspect is no worse for it
+        # The call is valid, and only our search for hidden mistakes failed, so it goes out as it
+        # came.
+        return Clean((Call(name, arguments),))
     return _refused(name, draft, [fault])
 
 

@@ -65,7 +65,10 @@ def _array(value: list[Json], site: Site) -> list[Json]:
 
 
 def _retype(value: Json, site: Site) -> Json:
-    """Step 5. The arguments themselves are always an object, so it starts one level down."""
+    """Step 5: try each rule's reading of a value of the wrong type, and keep the one that fits.
+
+    No rule is tried on the arguments as a whole, since those are always an object.
+    """
     attempts = []
     for rule in site.draft.posture.rules_of(types.READINGS) if site.path else ():
         reading = rule.apply(value, site)
@@ -75,7 +78,11 @@ def _retype(value: Json, site: Site) -> Json:
 
 
 def _try_reading(rule: Rule, value: Json, reading: Json, site: Site) -> Candidate | None:
-    """None if the reading does not fit, and its faults would not help the model either."""
+    """Conform one rule's `reading` of `value`, and return it with its notes.
+
+    Returns None if it does not fit. A list or object that the model itself wrote is returned even
+    with faults, since those tell the model what to correct.
+    """
     trial = site.trial(site.shape)
     trial.notes.hint(rule, site.path)
     if rule is types.item_to_list:
@@ -107,7 +114,8 @@ def _union(value: Json, site: Site) -> Json:
         return value
     attempts = [_try_branch(value, branch, site) for branch in branches]
     if kind_of(value) in site.shape.kinds:
-        # The right kind with the wrong value is not mended by making it another kind.
+        # A value of an allowed kind that is out of range is not repaired by converting it to
+        # another kind.
         attempts = [a for a in attempts if kind_of(a[0]) == kind_of(value) or _unquotes(a)]
     return _choose(attempts, value, site)
 
@@ -124,7 +132,11 @@ def _try_branch(value: Json, branch: Shape, site: Site) -> Candidate:
 
 
 def _choose(attempts: list[Candidate], value: Json, site: Site) -> Json:
-    """Take the one reading that fits, or note the fault of the nearest."""
+    """The reading that fits, if there is exactly one. Otherwise note a fault, and return
+    `value`.
+
+    If some readings failed only further down, the faults noted are those of the one with fewest.
+    """
     fits = [(reading, notes) for reading, notes in attempts if not notes.fault_count]
     if plain := [fit for fit in fits if not _wraps_one_of(fit[0], fits)]:
         reading, notes = plain[0]
@@ -140,7 +152,8 @@ def _choose(attempts: list[Candidate], value: Json, site: Site) -> Json:
 
 
 def _wraps_one_of(reading: Json, attempts: list[Candidate]) -> bool:
-    """5 and [5] are one reading, and the plainer one is meant."""
+    """Whether `reading` is only another attempt's reading in a list. Of 5 and [5], 5 is
+    preferred."""
     lone = isinstance(reading, list) and len(reading) == 1
     return lone and any(same(reading[0], other) for other, _ in attempts)
 
@@ -160,12 +173,13 @@ def _refuse(reason: Rule, value: Json, site: Site) -> None:
 
 
 def _complain(value: Json, site: Site) -> str:
-    """Each value in a container fits, but the container does not."""
+    """The fault's text for a list or object that is invalid although each value in it is valid."""
     complaints = "; ".join(map(_shorten, site.shape.complaints(value)))
     why = complaints or "it does not meet the schema's other conditions"
     return f"{place(site.path)} must be {describe(site.shape)}: {why}"
 
 
 def _shorten(complaint: str) -> str:
-    """The validator's message starts with the whole value and ends with the point."""
+    """Cut the middle out of a validator's message, which quotes the whole value before the
+    reason."""
     return complaint if len(complaint) <= 160 else f"{complaint[:60]}...{complaint[-90:]}"

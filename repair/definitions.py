@@ -16,7 +16,10 @@ _SCHEMA_KEYS = (
 
 
 def function_in(tool: Any) -> dict[str, Json] | None:
-    """None for a tool that takes no JSON. Raises a ValueError if this is no tool at all."""
+    """`tool` as an OpenAI function, or None if it takes no JSON arguments.
+
+    Raises a ValueError if `tool` is no tool's definition at all.
+    """
     fields = _fields_of(tool)
     has_a_schema = not fields.keys().isdisjoint(_SCHEMA_KEYS)
     kind = fields.get("type") or "function"
@@ -38,7 +41,8 @@ def _fields_of(tool: Any) -> Mapping[str, Json]:
     dumped: Mapping[str, Json] = {}
     if hasattr(tool, "model_dump"):  # the SDKs' types are pydantic's
         dumped = tool.model_dump(by_alias=True, exclude_none=True)
-    # Any other object with a name keeps its schema where we cannot see it, and would pass any call.
+    # An object of any other kind keeps its schema where we cannot find it. Accepting it would let
+    # every call pass unchecked.
     if dumped.keys().isdisjoint(("type", "function")):
         raise ValueError("is not an object that holds a tool's name and JSON schema")
     return dumped

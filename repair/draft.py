@@ -14,8 +14,11 @@ from repair.values import Json, Sources
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    """`name` is a declared tool's after step 0. Step 1 reads `arguments` into `objects`, one for
-    each call. Every step writes its changes and faults in `notes`."""
+    """The state of one call between two steps.
+
+    After step 0, `name` is the name of a declared tool. Step 1 reads `arguments` into `objects`,
+    one for each call. Every step writes its changes and faults in `notes`.
+    """
 
     tools: Mapping[str, Tool]
     posture: Posture

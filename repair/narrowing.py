@@ -7,7 +7,10 @@ from repair.values import Json
 
 
 def faulty_schema(toolset: Toolset, refusal: Unrepairable, posture: Posture) -> Json:
-    """None if the tool is unknown, or if no declared argument is at fault."""
+    """A schema for the arguments that `refusal` found fault with.
+
+    Returns None if the tool is unknown, or if no declared argument is at fault.
+    """
     if refusal.tool is None:
         return None
     schema = toolset.by_name[refusal.tool].schema(posture)
@@ -26,7 +29,7 @@ def faulty_schema(toolset: Toolset, refusal: Unrepairable, posture: Posture) -> 
 
 
 def _grammar_friendly(node: Json) -> Json:
-    """Servers' grammar builders know `"type": "x"` better than a list of one."""
+    """`node` with each `"type": ["x"]` written as `"type": "x"`, which more servers can compile."""
     if isinstance(node, list | tuple):
         return [_grammar_friendly(item) for item in node]
     if not isinstance(node, dict):

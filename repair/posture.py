@@ -36,7 +36,7 @@ class Posture:
             _check("disable", id, tuple(r.id for r in RULES.values() if r.kind == "repair"))
 
     def allows(self, rule: Rule) -> bool:
-        """Nothing else reads `disable`."""
+        """Whether `rule` is switched on. Every test of `disable` goes through this method."""
         return rule.id not in self.disable
 
     def rules_of(self, family: Family[Code]) -> list[Applied[Code]]:

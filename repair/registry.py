@@ -1,7 +1,7 @@
-"""Every rule, as an object. Hints, `disable` and the tables of docs/rules.md follow from it.
+"""The registry of rules. Hints, `disable` and the tables of docs/rules.md are all built from it.
 
-A rule is made by its `Table`, beside the code that names it. If it is one function, that table is
-a `Family`, whose step tries each of its rules in turn.
+Each rule is declared through a `Table`, in the module that uses it. Rules that are each a single
+function are declared through a `Family`, and their step tries them in turn.
 """
 
 import inspect

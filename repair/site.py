@@ -25,7 +25,8 @@ class Descent:
 
     object_steps: Sequence[ObjectStep] = ()
     trials_left: int = 0
-    # Without this, nested unions would take time exponential in their depth.
+    # The result of each value under each union branch. Without this cache, nested unions would take
+    # time exponential in their depth.
     attempts: dict[tuple[int, Shape], tuple[Json, Candidate]] = field(default_factory=dict)
     being_wrapped: set[int] = field(default_factory=set)
 
@@ -37,7 +38,8 @@ class Descent:
 
 @dataclass(slots=True)
 class Site:
-    """`shape` is what the schema asks here, and `parent` what it asks of the container."""
+    """One value's place in the arguments. `shape` is the schema that applies to the value, and
+    `parent` the one that applies to the object or list around it."""
 
     draft: Draft
     descent: Descent

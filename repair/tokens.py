@@ -1,7 +1,11 @@
-"""The control tokens that models and their templates write. Each is spelled here and nowhere else.
+"""The control tokens and tags that several parts of the library need to know.
+
+The markup of one leaked format is in that format's row of `repair.dialects.formats`. Some tokens,
+such as `<tool_call>`, are spelled in both places, and a module may spell a token that only it looks
+for.
 
 Plain strings are the tokens themselves. Names that end in `_PATTERN` are regular expressions
-without groups, to be put inside others. The markup of one leaked format is in that format's row.
+without groups, to be put inside others.
 """
 
 import re
@@ -23,7 +27,8 @@ MISTRAL_ARGUMENTS = "[ARGS]"
 # Plain words that Harmony writes between its tokens.
 HARMONY_WORDS = ("commentary", "analysis", "final", "json")
 
-# Tokens that end a call or a turn, and have neither of the two common shapes below.
+# Tokens that end a call or a turn. They are listed one by one, since most of them look neither like
+# `<|name|>` nor like `</name>`.
 GEMMA_CALL_END = "<tool_call|>"
 FUNCTION_GEMMA_CALL_END = "<end_function_call>"
 MISTRAL_CALLS_END = "[/TOOL_CALLS]"
@@ -31,7 +36,8 @@ LM_STUDIO_CALL_END = "[END_TOOL_REQUEST]"
 TURN_ENDS = ("</s>", "<eos>", "<end_of_turn>", "<turn|>")
 _ENDS = (GEMMA_CALL_END, FUNCTION_GEMMA_CALL_END, MISTRAL_CALLS_END, LM_STUDIO_CALL_END, *TURN_ENDS)
 
-# The tags of a thought are known by their kind: a name that says think, thought or reasoning.
+# A tag counts as a thought's if its name holds the word think, thought or reasoning. That also
+# covers models which we have not seen.
 _PART = r"[\w:|｜▁]"
 _THOUGHT = rf"{_PART}{{0,24}}?(?<![a-zA-Z])(?i:think|thought|reasoning){_PART}{{0,24}}+"
 _SAYS_END = rf"(?={_PART}{{0,48}}?(?<![a-zA-Z])(?i:end|close)(?![a-zA-Z]))"
@@ -47,7 +53,8 @@ THOUGHT_END_PATTERN = "(?:{})".format(
         ]
     )
 )
-# Some ends fit this too, so that pattern must be tried first.
+# The tag that opens a thought. It also matches some closing tags, such as `<|end_of_thought|>`, so
+# THOUGHT_END_PATTERN must be tried first.
 THOUGHT_PATTERN = (
     rf"(?:<(?![|｜]?no){_THOUGHT}>|<\|open\|>{_THOUGHT}<\|sep\|>"
     rf"|\[(?:THINK|THOUGHT|REASONING)[A-Z]{{0,3}}\]|◁{_THOUGHT}▷|<\|inner_prefix\|>)"
@@ -56,7 +63,8 @@ THOUGHT_PATTERN = (
 MESSAGE_END_PATTERN = r"<\|(?:eom|end|end_message)\|>"
 # After these, even a call without markup may follow on the same line.
 USUAL_THOUGHT_ENDS = ("</think>", "</thinking>", "</seed:think>", "[/THINK]", "<channel|>")
-# Reasoning in the same markup as the call after it: Harmony, Gemma 4, Muse, Inkling.
+# Harmony, Gemma 4, Muse and Inkling write a thought as a message, in the same markup as a call.
+# This maps the opener of each such message to its closer.
 CHANNELS = {
     "<|channel|>analysis<|message|>": "<|end|>",
     "<|channel|>commentary<|message|>": "<|end|>",
@@ -120,7 +128,7 @@ STRAY_PATTERN = (
     rf"(?:{FRAME_PATTERN}|{SPECIAL_PATTERN}(?:(?:assistant|final ?|json)(?=[\n<]|\Z))?"
     rf"|{any_of(*TURN_ENDS)})"
 )
-# The beginning of a token after which no more of a payload comes.
+# The beginning of a closing tag or a control token. JSON that reaches one has ended there.
 END_PATTERN = r"(?:<[/|｜]|<\w+\|>|<end_|\[END_|\[/)"
 
 # What a format may put before a tag's name: <atem:invoke, <ifm|arg_key, <longcat_arg_key, and DSML.

@@ -36,8 +36,11 @@ _PLACEHOLDER = re.compile(
 
 
 class Sources:
-    """How numbers and objects were written. It stands apart from the values, keyed by their
-    identity, because the validator takes no subclass of a number."""
+    """The source text of parsed numbers and objects, so that `1.10` is written back as `1.10`.
+
+    The text is kept here, by each value's identity, because the validator rejects subclasses of the
+    number types that could carry it themselves.
+    """
 
     def __init__(self) -> None:
         self._numbers: dict[int, tuple[Decimal, str, str]] = {}

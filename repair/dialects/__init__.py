@@ -1,1 +1,1 @@
-"""How each model writes a call: the table of formats, and a grammar to a file."""
+"""How each model writes a call: the table of formats, and one module for each kind of body."""

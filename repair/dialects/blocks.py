@@ -1,4 +1,4 @@
-"""Reading one block: the calls after an opener, by the grammar that it picked, and its closers."""
+"""Reading one block of text: an opener, the calls in its body, and the closers after them."""
 
 import re
 from dataclasses import replace
@@ -24,7 +24,8 @@ _EXPRESSION_GOES_ON = re.compile(r"""[ \t]*+(?:[-+*/.(\])"']|\[\d|,\s*+\w++\s*+=
 
 
 class Block(NamedTuple):
-    """It has no calls if it is ordinary data. `end` is the index after its closers."""
+    """The result of reading a block. `calls` is empty if the block is ordinary data, and `end`
+    is the index after its closers."""
 
     calls: tuple[Written, ...]
     end: int
@@ -33,25 +34,29 @@ class Block(NamedTuple):
 
 def read_block(source: Source, opener: Opener) -> Block:
     """Raises a Refusal if the body has no single reading."""
-    block = _nameless(source, opener) if opener.body in ("envelope", "python") else None
-    calls, end, overruns = block or _named(source, opener)
+    block = _read_body_with_name(source, opener) if opener.body in ("envelope", "python") else None
+    calls, end, overruns = block or _read_body_after_name(source, opener)
     if opener.inner_fence:
         end = skip(_FENCE_END, source.text, end)
     rules = (LEAKED_CALL.id,) if opener.native else (LEAKED_CALL.id, UNMARKED_CALL.id)
-    calls = tuple(_noting(rules, _without_markdown(call)) for call in calls)
+    calls = tuple(_with_rules(rules, _without_markdown(call)) for call in calls)
     return Block(calls, after_closers(source, opener, end), overruns)
 
 
 def after_closers(source: Source, opener: Opener, pos: int) -> int:
-    """Any closer before the call's own is surplus, as in `</function></invocation></tool_call>`.
+    """The index after the closing tags that start at `pos`.
 
-    A parameter's is so only right after JSON. Elsewhere it may show that a value went on.
+    An unknown closing tag is skipped if the call's own closer follows it, as in
+    `</function></invocation></tool_call>`. A parameter's closer is skipped only right after a JSON
+    body. After a tagged body it may show that the last value had not ended.
     """
-    markup, before_its_own = source.markup, rf"(?=\s*+{opener.closer})"
+    markup, before_own_closer = source.markup, rf"(?=\s*+{opener.closer})"
     if opener.body in ("json", "envelope"):
-        pos = skip(re.compile(rf"\s*+{markup.any_value_closer}{before_its_own}"), source.text, pos)
+        pos = skip(
+            re.compile(rf"\s*+{markup.any_value_closer}{before_own_closer}"), source.text, pos
+        )
     telling = f"{tokens.THOUGHT_END_PATTERN}|{markup.any_value_closer}"
-    surplus = f"(?!{telling}){tokens.CLOSING_TAG_PATTERN}{before_its_own}"
+    surplus = f"(?!{telling}){tokens.CLOSING_TAG_PATTERN}{before_own_closer}"
     closers = rf"(?:\s*+(?:{markup.any_closer}|{opener.closer}|{surplus}))*+"
     return skip(re.compile(closers), source.text, pos)
 
@@ -70,14 +75,15 @@ def arguments_in_name(text: str, tool: Tool) -> Document:
     return document
 
 
-def _nameless(source: Source, opener: Opener) -> Block:
-    """A body that names its tools itself."""
+def _read_body_with_name(source: Source, opener: Opener) -> Block:
+    """Read a body that holds the tool's name itself: a JSON envelope or a list of Python calls."""
     if opener.body == "python":
         calls, end = pythonic.call_list(source.text, opener.body_start)
         return Block(calls, _python_end(source, end), (closed_again(source, opener),))
     document, end, overruns = payload(source, opener)
     calls_in = envelopes.marked_calls if opener.native else envelopes.unmarked_calls
-    # A payload that was respelled is no longer as the model wrote it.
+    # Echoes are found by a call's spelling. If the payload was respelled before it was read, use
+    # the text that the model wrote instead.
     written = source.text[opener.body_start : end]
     calls = tuple(
         call if call.spelling in written else replace(call, spelling=written)
@@ -86,11 +92,12 @@ def _nameless(source: Source, opener: Opener) -> Block:
     return Block(calls, end, overruns)
 
 
-def _named(source: Source, opener: Opener) -> Block:
+def _read_body_after_name(source: Source, opener: Opener) -> Block:
     document, end, overruns = _arguments(source, opener)
     if not (opener.native or envelopes.fits(document.values[0], source.tool(opener.name))):
         return Block((), end)
-    # A name alone is spelled by its markup too.
+    # A call with no arguments would be spelled by its name alone, which any text may hold, so its
+    # spelling includes its markup.
     start = opener.call_start if end > opener.body_start else opener.start
     return Block((Written(opener.name, document, source.text[start:end]),), end, overruns)
 
@@ -129,9 +136,11 @@ def _without_markdown(call: Written) -> Written:
     document = replace(call.arguments, values=[arguments] if keys else values)
     if "\\\\_" in "".join(map(document.sources.dump, document.values)):
         raise Refusal(AMBIGUOUS, "a value holds \\_, which may be _; do not escape underscores")
-    return _noting((MARKDOWN_ESCAPE.id,), Written(unescaped(call.name), document, call.spelling))
+    return _with_rules(
+        (MARKDOWN_ESCAPE.id,), Written(unescaped(call.name), document, call.spelling)
+    )
 
 
-def _noting(rules: tuple[str, ...], call: Written) -> Written:
+def _with_rules(rules: tuple[str, ...], call: Written) -> Written:
     noted = dict.fromkeys(rules) | call.arguments.rules
     return replace(call, arguments=replace(call.arguments, rules=noted))

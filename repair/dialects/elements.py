@@ -39,7 +39,7 @@ def elements(source: Source, opener: Opener) -> ParsedBody:
 
 
 def _flat(source: Source, pos: int) -> list[Field]:
-    """Any tags inside a value are its text."""
+    """Read elements whose values are plain text. Any tags inside a value are a part of it."""
     fields = []
     while tag := source.markup.element.match(source.text, pos):
         key = tag["key"]
@@ -49,7 +49,9 @@ def _flat(source: Source, pos: int) -> list[Field]:
         if end < 0:
             raise cut_off()
         value, pos = source.text[tag.end() : end], end + len(f"</{key}>")
-        if re.search(rf"<{re.escape(key)}[\s>]", value):  # that closer may be the inner one's
+        # The value opens an element of the same name, so the closer that we found may belong to
+        # that.
+        if re.search(rf"<{re.escape(key)}[\s>]", value):
             raise unclear(key)
         if value.endswith(_NAMESPACE):  # only some of MiniMax's tags have kept their token
             raise unclear(key)
@@ -58,7 +60,10 @@ def _flat(source: Source, pos: int) -> list[Field]:
 
 
 def _nested(source: Source, pos: int, depth: int) -> tuple[Json, int]:
-    """A token before each tag tells tags from text, so these values may be objects and lists."""
+    """Read MiniMax M3's elements, whose values may be objects and lists.
+
+    The model writes a control token before each tag, so a tag cannot be confused with text.
+    """
     if depth == MAX_DEPTH:
         raise Refusal(TOO_LARGE, "the parameters are nested too deeply")
     members: dict[str, Json] = {}

@@ -1,4 +1,4 @@
-"""JSON that holds both a tool's name and its arguments."""
+"""Envelopes: JSON objects that hold both a tool's name and its arguments."""
 
 import re
 from collections.abc import Mapping
@@ -27,7 +27,10 @@ ARGUMENTS_KEY = re.compile(rf"""\b(?:{"|".join(ARGUMENT_KEYS)})["']?\s*+(?::|=>)
 
 
 def may_begin_envelope(key: str, value: str | None, tools: Mapping[str, Tool]) -> bool:
-    """Whether an object with this first member may be a call. `value` is None if no string."""
+    """Whether an object whose first member is `key` may be a call.
+
+    `value` is that member's value if it is a string, and None otherwise.
+    """
     if key in NAME_KEYS and value is not None:
         return names.resolve(unescaped(value), tools) is not None
     if key == "type":
@@ -38,8 +41,10 @@ def may_begin_envelope(key: str, value: str | None, tools: Mapping[str, Tool]) -
 
 
 def name_in(payload: str, source: Source) -> str:
-    """The tool that a broken envelope names. An argument may be called `name` too, so only what
-    stands outside the arguments counts."""
+    """The tool's name in an envelope that cannot be parsed, or "" if none is found.
+
+    An argument may be called `name` too, so only a name outside the arguments counts.
+    """
     arguments = ARGUMENTS_KEY.search(payload)
     first = _ANY_NAME.search(payload, 0, arguments.start() if arguments else len(payload))
     if first and (arguments or source.tool(first[1])):
@@ -49,12 +54,17 @@ def name_in(payload: str, source: Source) -> str:
 
 
 def marked_calls(payload: Document, source: Source) -> tuple[Written, ...]:
-    """The calls in a payload that markup announced. Whatever it holds was meant as one."""
+    """The calls in JSON that stands in a model's own markup. Every item there was meant as a
+    call."""
     return tuple(_call(item, payload, source) for item in _items(payload.values))
 
 
 def unmarked_calls(payload: Document, source: Source) -> tuple[Written, ...]:
-    """Without markup only exact envelopes count, and the first must name a declared tool."""
+    """The calls in JSON that has no markup around it.
+
+    It may be ordinary data, so every item must be exactly an envelope, and the first must name a
+    declared tool. Otherwise there are no calls.
+    """
     items = _items(payload.values)
     if not all(_is_exact(_innermost(item), source) for item in items):
         return ()
@@ -63,7 +73,10 @@ def unmarked_calls(payload: Document, source: Source) -> tuple[Written, ...]:
 
 
 def fits(arguments: Json, tool: Tool | None) -> bool:
-    """Without markup, a word before other data is a tool's name only if the data is the tool's."""
+    """Whether `arguments` is empty, or has at least one key of `tool` or of an envelope.
+
+    Without markup, this is what tells a call from other data that follows a tool's name.
+    """
     if tool is None or not isinstance(arguments, dict):
         return False
     keys = tool.schema().keys
@@ -111,7 +124,8 @@ def _unpack(envelope: dict[str, Json], source: Source) -> tuple[str, Json, Refus
     name = envelope[name_key] if name_key else ""
     arguments_key = next((key for key in ARGUMENT_KEYS if key in rest), None)
     if arguments_key is None or _is_parameter(arguments_key, rest, source.tool(name)):
-        # The arguments stand beside the name, so a name that no tool has may be one of them.
+        # The arguments stand beside the name, as in {"name": "ls", "dir": "a"}. If no tool has that
+        # name, `name` may be one of the arguments, so no name is returned.
         if len(declared) > 1:
             return name, rest, Refusal(AMBIGUOUS, "it names two tools")
         return name if declared else "", rest, None
@@ -143,7 +157,8 @@ def _is_exact(envelope: dict[str, Json], source: Source) -> bool:
         return source.tool(name) is None or fits(arguments, source.tool(name))
     if not envelope.keys().isdisjoint(ARGUMENT_KEYS):
         return True
-    # Arguments beside the name, unless this is a record or a description of the tool.
+    # The other keys count as arguments only if they fit the tool exactly. Otherwise the object is
+    # some record, or a description of the tool.
     tool = source.tool(name)
     if tool is None or not arguments.keys() - {"description"}:
         return False
@@ -152,7 +167,7 @@ def _is_exact(envelope: dict[str, Json], source: Source) -> bool:
 
 
 def _is_schema(arguments: Json) -> bool:
-    """A tool's definition has the same envelope as a call to it."""
+    """Whether `arguments` is a JSON schema. A tool's definition looks like a call with those."""
     return (
         isinstance(arguments, dict)
         and arguments.get("type") in ("object", "dict")

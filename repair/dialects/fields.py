@@ -14,7 +14,7 @@ from repair.refusals import AMBIGUOUS
 from repair.schema.tool import Tool
 from repair.values import Json, Sources, fold
 
-_SAYS_TEXT = ("true", "string")
+_STRING_TYPES = ("true", "string")
 _MARGIN = re.compile(r"\n([ \t]*+)\Z")
 _LINE_BREAKS = ("\n", "\r\n")
 # Folded keys. No path ends in a line break, and no command or query needs its indentation.
@@ -23,10 +23,11 @@ _PHRASE_KEY = re.compile(r"(?:command|cmd|query|url)\Z")
 
 
 class Field(NamedTuple):
-    """A parameter as it was written.
+    """A tagged parameter as it was written.
 
-    `margin` is its opener's indentation, if that starts a line, and `type` is what the opener says
-    of the value. It is `framed` if its format puts a line break at each end of a value.
+    `margin` is the indentation of its opening tag, or None if that tag does not start a line.
+    `type` is the type that the opening tag gives, if any. It is `framed` if its format puts a line
+    break at each end of a value, and `paired` if none of its tags is missing or doubled.
     """
 
     key: str
@@ -45,7 +46,7 @@ def margin_at(text: str, pos: int) -> str | None:
 
 
 def document_of(fields: list[Field], tool: Tool | None) -> Document:
-    """The cascade gives the values their types, from the schema."""
+    """The arguments that `fields` give. Most values stay strings, and the cascade converts them."""
     document = Document([{}])
     for field, text in zip(fields, _without_frames(fields), strict=True):
         if (bare := _without_layout(field, text, tool)) != text:
@@ -63,10 +64,11 @@ def unclear(key: str) -> Refusal:
 
 
 def _without_frames(fields: list[Field]) -> list[str]:
-    # Some models frame values in a format that does not. Then they frame all.
+    # Some models put a line break at each end of a value although their format has none. They do so
+    # for every value, so the line breaks go only if every value has them.
     all_framed = all(len(f.text) > 1 and _has_a_frame(f.text) for f in fields)
-    # And some leave the frame out, so that a last line break is the file's own:
-    # <parameter=path>.nvmrc</parameter><parameter=content>22\n</parameter>
+    # Other models leave out the line breaks that their format has. Then a last line break is a part
+    # of the value: <parameter=path>.nvmrc</parameter><parameter=content>22\n</parameter>
     is_compact = all(f.margin is None for f in fields) or any(
         f.paired and f.text and "\n" not in (f.text[0], f.text[-1]) for f in fields
     )
@@ -74,7 +76,7 @@ def _without_frames(fields: list[Field]) -> list[str]:
     def is_framed(field: Field) -> bool:
         if field.framed:
             return field.text.startswith(_LINE_BREAKS) or not is_compact
-        return all_framed and field.type not in _SAYS_TEXT
+        return all_framed and field.type not in _STRING_TYPES
 
     return [unframed(field.text) if is_framed(field) else field.text for field in fields]
 
@@ -89,7 +91,10 @@ def unframed(text: str) -> str:
 
 
 def _without_layout(field: Field, text: str, tool: Tool | None) -> str:
-    """White space that only lays the tags out goes, if it cannot be the value's."""
+    """`text` without the white space that only lays out the tags around it.
+
+    Raises a Refusal if that white space could also be a part of the value.
+    """
     bare, key = text.strip(), fold(field.key)
     is_one_line = "\n" not in bare
     if bare.startswith("<![CDATA[") and bare.endswith("]]>"):
@@ -124,7 +129,7 @@ def _without_layout(field: Field, text: str, tool: Tool | None) -> str:
 
 
 def _value(text: str, field: Field, tool: Tool | None, sources: Sources) -> Json:
-    if field.type in _SAYS_TEXT:
+    if field.type in _STRING_TYPES:
         return text
     if field.type:
         try:

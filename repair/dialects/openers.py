@@ -28,8 +28,11 @@ _WORD = re.compile(r"[\w.:\\\-]{1,256}+")
 
 @dataclass(frozen=True, slots=True)
 class Opener:
-    """An attempt starts at `start`. After its lead of wrappers and tokens the call starts, and
-    after the call's head, if it has one, the body."""
+    """The beginning of a possible call, up to where its arguments start.
+
+    The text has three parts. The lead, from `start`, is any fence, wrappers and stray tokens. The
+    head, from `call_start`, names the tool, and may be empty. The body starts at `body_start`.
+    """
 
     start: int
     call_start: int
@@ -37,12 +40,12 @@ class Opener:
     body: Grammar
     name: str
     rows: tuple[Format, ...]
-    # It is in a model's own markup, which no ordinary text holds.
+    # Whether the opener is in a model's own markup, which ordinary text does not hold.
     native: bool
     after_token: bool
-    # The improvised tags in its lead.
+    # The names of tags in the lead that belong to no known format, such as `tools` for `<tools>`.
     tags: tuple[str, ...]
-    # The fences before its lead, and before its body.
+    # The code fence before the lead and the one before the body, or "" where there is none.
     fence: str
     inner_fence: str
 
@@ -53,7 +56,8 @@ class Opener:
 
     @property
     def may_read_otherwise(self) -> bool:
-        """Whether more text may make a known body, or a longer head, of the same characters."""
+        """Whether these characters may turn out to be a different opener once more text has
+        come."""
         return self.body == "other" or any(row.has_loose_head for row in self.rows)
 
     def like(self, markup: Markup) -> str:
@@ -65,11 +69,15 @@ class Undecided(NamedTuple):
     """An opener may start at `start`, but the text ends too soon to tell."""
 
     start: int
-    is_mark: bool = False  # not even its first token is whole
+    # True if the text ends inside the opener's first token.
+    is_mark: bool = False
 
 
 class Found(NamedTuple):
-    """A candidate, and what it is. A search from `again` finds it again, one from `onward` not."""
+    """One result of a search for openers. `what` is None if the place only resembled an opener.
+
+    A search that starts at `again` finds the same place, and one that starts at `onward` passes it.
+    """
 
     what: Opener | Undecided | None
     again: int
@@ -78,7 +86,8 @@ class Found(NamedTuple):
 
 @lru_cache(maxsize=4)
 def _group_names(pattern: regex.Pattern[str]) -> list[str]:
-    """In the order of `groups()`, which is far quicker than `groupdict()`."""
+    """The pattern's group names in the order of `groups()`, which is far quicker than
+    `groupdict()`."""
     return sorted(pattern.groupindex, key=pattern.groupindex.__getitem__)
 
 
@@ -88,7 +97,10 @@ class Openers:
         self.candidate = markup.candidate
 
     def search(self, text: str, pos: int, *, partial: bool) -> Found | None:
-        """The next place worth a close look. If the text is `partial`, more of it may come."""
+        """The next place from `pos` on where an opener may start, and what stands there.
+
+        `partial` says that more text may follow.
+        """
         while candidate := self.candidate.search(text, pos):
             at_line_start = candidate.lastindex is not None
             start = candidate.end() if at_line_start else candidate.start()
@@ -130,7 +142,7 @@ class Openers:
         return Undecided(start) if is_near_the_end and opener.may_read_otherwise else None
 
     def _may_begin_line(self, text: str, start: int) -> bool:
-        """Most lines begin with a word that begins no tool's name."""
+        """A quick test of a line's first word. It is False if no tool's name or head begins so."""
         word = _WORD.match(text, start)
         if word is None or word[0].startswith(self.markup.bare_marks):
             return True
@@ -150,7 +162,8 @@ class Openers:
             return opener.native and self._declares(opener.name)
         if opener.fence and not found["wrapper"]:  # ```xml\n<function name="main">
             return self._declares(opener.name)
-        # Plain elements are ordinary XML, and an unknown body may be anything.
+        # Plain elements may be ordinary XML, and a body in no known grammar may be anything. Those
+        # count only if the name is a declared tool's.
         unmistakable = opener.body != "other" and (opener.body != "elements" or found["wrapper"])
         return bool(opener.native and unmistakable) or self._declares(opener.name)
 

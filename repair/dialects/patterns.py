@@ -27,7 +27,8 @@ from repair.tokens import QUOTATIONS
 
 _ROW = "row"
 _ENTITY = re.compile("&(?:amp|quot|lt|gt);")
-# Every repeat in an opener is bounded, so that text is never held for long on a mere chance.
+# Every repetition in an opener's pattern is bounded, so that a stream is never held for long by
+# text that only might become an opener.
 _GAP = r"\s{0,32}+"
 _ENCLOSURE = either(
     [
@@ -43,7 +44,7 @@ _INNER_FENCE = rf"(?:(?P<inner_fence>```)\w{{0,16}}+{_GAP})?"
 _FENCE = r"(?:(?P<fence>`{3,8}+|~{3,8}+)[\w\-]{0,16}+\s{1,32}+)?"
 # These tokens are never taken as a part of the call after them. The last one completes Kimi K3's
 # `<|close|>think<|sep|>`, which a client may need in order to find the end of the thought.
-_OPENS_NOTHING = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\||(?<=think)<\|sep\|>)"
+_MAY_BE_IN_LEAD = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\||(?<=think)<\|sep\|>)"
 _OBJECT = r"\{\s{0,64}+"
 _FIRST_MEMBER = (
     rf"[\"']?(?P<key>{NAME})[\"']?\s{{0,8}}:\s{{0,64}}+"
@@ -54,7 +55,7 @@ _PYTHON_LIST = rf"\[{_GAP}[\"']?(?P<name>{NAME})\("
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """One kind of tags, compiled, and the row that has them."""
+    """The compiled patterns for one format's parameter tags, and the row that they come from."""
 
     row: Format
     tags: Tags
@@ -86,9 +87,12 @@ class Markup:
 
     @cached_property
     def candidate(self) -> re.Pattern[str]:
-        """A quick search for where an opener may be. It also finds what the text's end cut short.
+        """A quick pattern for places where an opener may start, even one that the text's end
+        cuts.
 
-        A match of the first kind ends where a line begins, and any other starts with a mark.
+        A match is of one of two kinds. Either it ends at the start of a line that may be a call,
+        and then its only group has matched, or it starts at the first characters of some format's
+        markup.
         """
         word = r"[\w.:\\\-]{1,256}+(?:[(\[<]|\s{0,32}+(?:[{<`]|\Z))"
         marks = {*map(mark_of, self._openers), *tokens.SPECIAL_MARKS, *tokens.USUAL_THOUGHT_ENDS}
@@ -109,7 +113,7 @@ class Markup:
         wrapper = self._by_row(row.wrappers for row in self.rows)
         head = self._by_row(row.heads for row in self.rows)
         bare_head = self._by_row(row.bare_heads for row in self.rows)
-        token = rf"{_OPENS_NOTHING}(?:{tokens.STRAY_PATTERN}|{_IMPROVISED})"
+        token = rf"{_MAY_BE_IN_LEAD}(?:{tokens.STRAY_PATTERN}|{_IMPROVISED})"
         lead = rf"(?>(?P<wrapper>{wrapper})|{token}){_GAP}"
         named = rf"(?:(?P<head>{head})|{bare_head}|(?P<name>{NAME}))"
         body = (
@@ -179,7 +183,8 @@ class Markup:
 
     @cached_property
     def parameter_words(self) -> frozenset[str]:
-        """Each parameter's tag holds one of these, however it is escaped."""
+        """Words, such as `arg_key`, of which every parameter tag holds one. They allow a quick
+        test."""
         tags = (row.parameters for row in self.rows if row.parameters)
         return frozenset(word_of(tag) for each in tags for tag in (each.opener, each.closer))
 
@@ -196,7 +201,7 @@ class Markup:
 
     @cached_property
     def value_opener(self) -> re.Pattern[str]:
-        """Whatever may stand before a raw value."""
+        """Any tag or delimiter after which a raw value may begin."""
         delimiter = tokens.any_of(*tokens.STRING_DELIMITERS)
         return re.compile(f"{self.any_parameter}|{self.any_opener}|{delimiter}|<{_TAG_NAME}>")
 
@@ -211,7 +216,11 @@ class Markup:
 
     @cached_property
     def leftover(self) -> str:
-        """A token after an attempt that begins nothing, or a wrapper with nothing in it."""
+        """A pattern for markup that may be removed with the call before it.
+
+        That is a stray token that does not begin a call, a thought or a result, or an empty
+        wrapper.
+        """
         begins = f"{_ENCLOSURE}|{tokens.RESULT_PATTERN}|{self.any_opener}|{self.any_parameter}"
         begins += f"|{self.any_value_closer}"
         wrapper = any_template(each for row in self.rows for each in row.wrappers)

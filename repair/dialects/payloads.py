@@ -20,7 +20,7 @@ _SURPLUS = re.compile(r"(?:[ \t]*+[}\]])*+")
 _SURPLUS_IN_MARKUP = re.compile(r"(?:\s*+[}\]])*+")
 _NEXT_ENVELOPE = re.compile(rf"""[\s,;]*+\{{\s*+["']?{tokens.any_of(*ENVELOPE_KEYS)}\b""")
 # Text after a value which shows that it was closed too early.
-_GOES_ON = re.compile(
+_MORE_OF_THE_VALUE = re.compile(
     r"""[^\sA-Z<\[`]|\s*+,?\s*+["']?[\w\-]++["']\s*+:|\s*+,\s*+["'{]|[^\n]*?["'\d]\s*+[}\]]"""
 )
 _STRING_AND_OBJECT_END = rf"""(?:["']|{tokens.any_of(*tokens.STRING_DELIMITERS)})\s*+\}}"""
@@ -28,16 +28,17 @@ _NAME_SEARCH = 512
 
 
 def payload(source: Source, opener: Opener) -> ParsedBody:
-    """Read to the value's own end if it has one, and else to what closes the call."""
+    """Read a JSON body up to its last bracket. If that fails, read up to the call's closing tag."""
     known = _known_keys(_tool(source, opener))
     try:
-        document, end = _to_its_own_end(source, opener, known)
+        document, end = _read_to_last_bracket(source, opener, known)
     except Refusal as refusal:
         if refusal.fault.reason not in (SYNTAX.id, CUT_OFF.id):
             raise
-        document, end = _to_the_closer(source, opener, known)
+        document, end = _read_to_closer(source, opener, known)
     if document.rules.keys() & {CLOSING_BRACE.id, INNER_QUOTES.id, STRING_DELIMITER_ID}:
-        # Its strings were not escaped, so its end may have been a part of one.
+        # The body's strings were not properly quoted, so what looked like its end may lie inside a
+        # string. A later `"}` that nothing opened would show that.
         overrun = Overrun(r"""\{\s*+["']?[\w\-]++["']?\s*+:""", _STRING_AND_OBJECT_END)
         return ParsedBody(document, end, (overrun, closed_again(source, opener)))
     return ParsedBody(document, end, (closed_again(source, opener),))
@@ -60,7 +61,7 @@ def _text_keys(tool: Tool | None) -> Callable[[str], bool]:
     return lambda key: bool(tool and is_known(key, tool.schema().text_keys))
 
 
-def _to_its_own_end(
+def _read_to_last_bracket(
     source: Source, opener: Opener, known: Callable[[str], bool]
 ) -> tuple[Document, int]:
     text, sources = source.text, Sources()
@@ -80,10 +81,10 @@ def _goes_on(source: Source, opener: Opener, end: int) -> bool:
         return False
     if opener.body == "envelope" and _NEXT_ENVELOPE.match(source.text, end):
         return False
-    return bool(_GOES_ON.match(source.text, end))
+    return bool(_MORE_OF_THE_VALUE.match(source.text, end))
 
 
-def _to_the_closer(
+def _read_to_closer(
     source: Source, opener: Opener, known: Callable[[str], bool]
 ) -> tuple[Document, int]:
     text, start = source.text, opener.body_start

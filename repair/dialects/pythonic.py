@@ -74,7 +74,10 @@ def _call_in_string(text: str, pos: int) -> tuple[Written, int]:
 
 
 def _call_between_quotes(text: str, pos: int) -> tuple[Written, int]:
-    """`'name(key='value')'`. A backslash in it may be for the outer string or the inner."""
+    """Read `'name(key='value')'`, whose inner quotes are not escaped.
+
+    A backslash is refused, since it could belong to the outer string or to the inner one.
+    """
     call, end = _call(text, pos + 1)
     if not text.startswith(text[pos], end) or "\\" in call.spelling.replace("\\_", ""):
         raise _unexpected(text, end, "each string must be one call")

@@ -24,7 +24,7 @@ def backtick_strings(payload: str) -> str:
 
 
 def arrows_and_flags(payload: str) -> str:
-    """`{tool => "read", args => {--path "a"}}`, with colons."""
+    """Turn `{tool => "read", args => {--path "a"}}` into an object with colons and commas."""
 
     def respell(found: re.Match[str]) -> str:
         if found["flag"]:

@@ -46,14 +46,17 @@ class Written:
 
 
 class Overrun(NamedTuple):
-    """A sign that a call went on after it seemed to end: in the text after it, something
-    `closes` that nothing there `opens`. Both are patterns."""
+    """A test for whether a call went on after the place where it seemed to end.
+
+    `opens` and `closes` are patterns. If the text after the call has a match of `closes` that no
+    match of `opens` pairs with, then the earlier end was only a part of some value.
+    """
 
     opens: str
     closes: str
 
     def last_in(self, text: str, start: int, end: int) -> int | None:
-        """The index after the last such closer."""
+        """The index after the last unpaired closer between `start` and `end`, or None."""
         depth, last = 0, None
         for tag in re.compile(f"(?P<closes>{self.closes})|{self.opens}").finditer(text, start, end):
             if text[tag.start() - 1] == text[tag.end() : tag.end() + 1] == "`":  # a mention

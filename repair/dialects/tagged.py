@@ -22,7 +22,9 @@ from repair.schema.verbatim import verbatim_kind
 _SPACE = re.compile(r"\s*+")
 _LAST_TAG = re.compile(r"</([\w|｜]++)[^<>\n]{0,24}>?\s*+\Z")
 _CALL_TAG = re.compile(f"{tokens.CALL_TAG_PATTERN}|{tokens.SPECIAL_PATTERN}")
-_HALF_A_PARAMETER = re.compile(r"</?[\w|]{0,16}?arg_key[:>]|<[\w|]{0,16}?arg_value[:>]|<param")
+_PIECE_OF_PARAMETER_TAG = re.compile(
+    r"</?[\w|]{0,16}?arg_key[:>]|<[\w|]{0,16}?arg_value[:>]|<param"
+)
 _ONE_LINE = re.compile(r"\n?[^\n]*[^\s(=^|<>\\]\n?")
 _CUT_TAG_AT_END = re.compile(r"<(?:[/|｜][^<>\n]{0,32}+)?\Z")
 _CDATA = re.compile(r"\s*+<!\[CDATA\[")
@@ -119,7 +121,10 @@ class _OpenCall:
         return re.compile(rf"{kind.closer}(?P<again>\s*+{kind.closer})?(?={quoting})")
 
     def _inner_parameter(self, outer: ParameterTag, start: int, end: int) -> ParameterTag | None:
-        """The first opener in a value that could be the next parameter's."""
+        """The first opening tag inside a value that may begin the next parameter.
+
+        If there is one, the value of `outer` has probably lost its closer.
+        """
         text = self.source.text
         for inner in self.source.markup.parameters_in(text, start, end):
             if inner.kind.closer == outer.kind.closer:
@@ -132,9 +137,10 @@ class _OpenCall:
         key, value = opened.key, self.source.text[start : closer.start()]
         own = opened.kind.closer
         if re.search(own, value):
-            # Only a mention is surely the value's. Any other may have lost the opener after it.
+            # The value holds its own closing tag. Between spaces or quotes, that is a mention.
+            # Anywhere else it may be the real end, with the next parameter's opening tag lost.
             unmentioned = rf"""(?<![ "'`(]){own}|{own}(?![ "'`),.\\])"""
-            if re.search(unmentioned, value) or _HALF_A_PARAMETER.search(value):
+            if re.search(unmentioned, value) or _PIECE_OF_PARAMETER_TAG.search(value):
                 raise unclear(key)
         # Two neighbouring tags may both be damaged, so that one value has run into the next.
         swallowed = (tag["key"] for tag in opened.kind.damaged_opener.finditer(value))
@@ -160,9 +166,9 @@ class _OpenCall:
         if self.source.ending != "stop" or not (call_end or inner):
             raise cut_off()
         end = call_end.start() if call_end else limit
-        value = _without_own_name(key, text[start:end])
+        value = _without_key_as_closer(key, text[start:end])
         if inner and not call_end:
-            # Read the other way, the call would lack a required parameter.
+            # If the inner tag were a part of this value, the call would lack a required parameter.
             is_sure = value.endswith("\n") and self._requires(inner.key)
             may_end = self.declares(inner.key) and (is_sure or is_one_line(value))
         else:
@@ -195,8 +201,11 @@ def _keeps_a_piece(value: str, kind: Parameter) -> bool:
     return has_the_word or _CUT_TAG_AT_END.search(end) is not None
 
 
-def _without_own_name(key: str, value: str) -> str:
-    """A model may close a value with its key. Any other tag at its end may be a garbled closer."""
+def _without_key_as_closer(key: str, value: str) -> str:
+    """`value` without a last tag that repeats its key, such as `</path>` after a path.
+
+    Any other unopened tag at its end may be a garbled closer, and raises a Refusal.
+    """
     tag = _LAST_TAG.search(value[-128:])
     if tag is None or f"<{tag[1]}" in value:
         return value
@@ -206,7 +215,9 @@ def _without_own_name(key: str, value: str) -> str:
 
 
 def is_one_line(value: str) -> bool:
-    """Whether a value is one finished line, so that a tag after it is no mention in it."""
+    """Whether `value` is one line that looks finished: its quotes are paired, and it does not
+    end in a space or an operator. A tag after such a line is markup, and not a part of the
+    value."""
     balanced = all(value.count(quote) % 2 == 0 for quote in "\"'`")
     unframed = value.startswith("\n") and not value.endswith("\n")
     return balanced and not unframed and _ONE_LINE.fullmatch(value) is not None

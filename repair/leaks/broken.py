@@ -1,4 +1,4 @@
-"""A block that cannot be read: how far it reaches, and whether it is an attempt all the same."""
+"""A block that cannot be read: finding its end, and deciding whether it was meant as a call."""
 
 import re
 from typing import NamedTuple
@@ -32,18 +32,22 @@ _LIST_END_BEFORE_WORDS = re.compile(r"\)\][^\W\d_]")
 _BRACKETS = ("}", "]", ")")
 
 
-class _Reach(NamedTuple):
+class _BlockEnd(NamedTuple):
     end: int
     is_sure: bool
     has_closer: bool
 
 
 def broken(source: Source, opener: Opener, place: Quoting, refusal: Refusal) -> Segment:
-    """An attempt that holds `refusal` takes its text away, so its reach must be known."""
+    """The segment for a block whose reading raised `refusal`.
+
+    An attempt is removed from the reply's text, so the block becomes one only if its end is known.
+    Otherwise it is a passage, which stays text and may earn a re-ask.
+    """
     text = source.text
     if opener.body == "keywords" and not (opener.native or place.fresh):
-        return _words(opener, refusal)
-    reach = _reach(source, opener, refusal)
+        return _as_words(opener, refusal)
+    reach = _block_end(source, opener, refusal)
     line_end = skip(_LINE, text, opener.body_start)
     name = opener.name or name_in(text[opener.body_start : reach.end if reach else None], source)
     tool = source.tool(name)
@@ -60,14 +64,17 @@ def broken(source: Source, opener: Opener, place: Quoting, refusal: Refusal) -> 
         end = source.after_leftovers(reach.end)
         return Attempt(opener.start, end, (call,), (closed_again(source, opener),), reach.is_sure)
     if role is Role.WORDS:
-        return _words(opener, refusal)
+        return _as_words(opener, refusal)
     if tool is None:
         return Passage(opener.start, line_end, Role.EXAMPLE)
     return Passage(opener.start, line_end, role or Role.UNREAD, tool.name)
 
 
 def is_positional_call(body: str) -> bool:
-    """Whether all these lines are one call's values. Code would go on after its parenthesis."""
+    """Whether `body` is one list of positional arguments, such as `("a", 2)`, and nothing else.
+
+    Ordinary code would go on after the closing parenthesis.
+    """
     depth = 0
     for found in _STRING_OR_PARENTHESIS.finditer(body) if _FIRST_VALUE.match(body) else ():
         depth += (found[0] == "(") - (found[0] == ")")
@@ -76,15 +83,15 @@ def is_positional_call(body: str) -> bool:
     return False
 
 
-def _words(opener: Opener, refusal: Refusal) -> Passage:
+def _as_words(opener: Opener, refusal: Refusal) -> Passage:
     is_code = opener.body == "keywords" and refusal.fault.reason != CUT_OFF.id
     return Passage(opener.start, opener.body_start + 1, Role.WORDS, is_final=is_code)
 
 
 def _role_in_markup(
-    source: Source, opener: Opener, place: Quoting, reach: _Reach | None, name: str
+    source: Source, opener: Opener, place: Quoting, reach: _BlockEnd | None, name: str
 ) -> Role | None:
-    """None if it is an attempt."""
+    """The role of a broken block in a model's own markup, or None if it is an attempt."""
     text = source.text
     announced = (
         place.starts_line
@@ -99,16 +106,21 @@ def _role_in_markup(
         return None if place.starts_line or (name and (announced or is_cut)) else Role.OPEN_EXAMPLE
     if not (place.starts_line or ends_line(text, source.after_leftovers(reach.end))):
         return Role.OPEN_EXAMPLE
-    # After a mere mention of an opener, the closer is that of a later call.
+    # If another opener starts a line before the closer, the closer belongs to that later call, and
+    # this opener was only mentioned.
     line_with_opener = re.compile(rf"\n\s*+{source.markup.any_opener}")
     later = line_with_opener.search(text, opener.body_start, reach.end)
     return Role.OPEN_EXAMPLE if later and not announced else None
 
 
 def _role_without_markup(
-    source: Source, opener: Opener, place: Quoting, reach: _Reach | None, tool: Tool | None
+    source: Source, opener: Opener, place: Quoting, reach: _BlockEnd | None, tool: Tool | None
 ) -> Role | None:
-    """None if it is an attempt. Broken code is just code, unless only a call would stand there."""
+    """The role of a broken block that has no model's markup, or None if it is an attempt.
+
+    Such a block is most often ordinary code or data. It is an attempt only if it is the whole
+    reply.
+    """
     text = source.text
     paragraph = text[opener.call_start : skip(_PARAGRAPH, text, opener.call_start)].rstrip()
     if tool is None or not place.starts_line:
@@ -119,7 +131,7 @@ def _role_without_markup(
         is_list = is_list or bool(place.fresh and _LIST_END_BEFORE_WORDS.search(paragraph))
         return Role.UNREAD if is_list else Role.WORDS
     if opener.body == "keywords":
-        # Named arguments are for `unknown_dialect`.
+        # A broken call with named arguments is left for `unknown_dialect` to find.
         is_positional = _POSITIONAL_CALL.fullmatch(text, opener.body_start)
         return Role.UNREAD if is_whole_reply and is_positional else Role.WORDS
     if opener.body == "envelope":
@@ -132,22 +144,25 @@ def _role_without_markup(
     return Role.UNREAD if first and first["key"] in tool.schema().root.declared else Role.WORDS
 
 
-def _reach(source: Source, opener: Opener, refusal: Refusal) -> _Reach | None:
-    """Nothing inside a broken block may be taken for a call, so in doubt it reaches far."""
+def _block_end(source: Source, opener: Opener, refusal: Refusal) -> _BlockEnd | None:
+    """Where a broken block ends, or None if that cannot be told.
+
+    In doubt this takes the last possible end, so that nothing inside the block is read as a call.
+    """
     text, start = source.text, opener.body_start
     is_cut = refusal.fault.reason == CUT_OFF.id
     has_raw_values = opener.body in ("tagged", "elements")
     if closers := list(re.compile(opener.closer).finditer(text, start)):
         is_sure = not has_raw_values and _is_closed(text[start : closers[0].start()])
         closer = closers[0] if is_sure else closers[-1]
-        return _Reach(after_closers(source, opener, closer.start()), is_sure, has_closer=True)
+        return _BlockEnd(after_closers(source, opener, closer.start()), is_sure, has_closer=True)
     line_end = skip(_LINE, text, start)
     if not (has_raw_values or is_cut) and _is_closed(text[start:line_end]):
-        return _Reach(line_end, is_sure=True, has_closer=False)
+        return _BlockEnd(line_end, is_sure=True, has_closer=False)
     last_bracket = max(text.rfind(bracket) for bracket in _BRACKETS)
     ends_the_text = last_bracket > start and source.is_the_end(last_bracket + 1)
     if is_cut or ends_the_text or opener.body == "other":
-        return _Reach(len(text), is_sure=True, has_closer=False)
+        return _BlockEnd(len(text), is_sure=True, has_closer=False)
     return None
 
 

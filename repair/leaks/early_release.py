@@ -22,7 +22,8 @@ _MAX_DRAFTS = 8
 _LONGEST_PREAMBLE = 512
 _FRAMES = tokens.CHANNELS | tokens.PREAMBLES
 
-# Each takes in the first character after it, which may show that something goes on.
+# The end of a line, and the end of a paragraph. Each match includes the next visible character,
+# which may show that the call goes on.
 _WINDOW_ENDS = (re.compile(r"\n\s*+\S"), re.compile(r"\n[ \t\r]*+\n\s*+\S"))
 _SPACE = re.compile(r"\s*+")
 
@@ -74,7 +75,7 @@ def thought_tokens(text: str, opener: Opener) -> list[tuple[int, int]]:
 
 
 def _whole_passage(window: Positions, opener: Opener, place: Quoting) -> Passage | None:
-    """A mention or some data that begins and ends within a few lines."""
+    """The passage at `opener`, if it is a mention or ordinary data that ends inside `window`."""
     segment = window.segment(opener, place)
     if isinstance(segment, Attempt) or not segment.is_final:
         return None
@@ -83,7 +84,10 @@ def _whole_passage(window: Positions, opener: Opener, place: Quoting) -> Passage
 
 
 def _thought_before_words(positions: Positions, opener: Opener) -> Passage | None:
-    """A thought's tokens go only if a call follows it."""
+    """A passage for the opener of a thought or preamble, if its tokens will stay in the text.
+
+    They are removed only if a call follows directly. The result is None while one still may.
+    """
     text = positions.source.text[: opener.start + HORIZON]
     opening, *closing = thought_tokens(text, opener)
     words_end = closing[0][1] if closing else len(text)
@@ -96,13 +100,17 @@ def _thought_before_words(positions: Positions, opener: Opener) -> Passage | Non
 
 
 def _drafts(positions: Positions, opener: Opener) -> Passage | None:
-    """Whole calls before the end of a thought. In an unfinished one, that tag may be a value's."""
+    """A passage for complete calls that the end of a thought follows, since those are drafts.
+
+    After an incomplete call the result is None, because the thought's end may be text in a value.
+    """
     text = positions.source.text
     tag = gaps.thought_end(text, opener.start, opener.start + HORIZON)
-    # A call's own message ends as a thought does, so that end tells nothing here.
+    # A token that ends a message also ends a call's own message, so it does not prove a draft.
     if tag is None or tag["message_end"] or (end := tag.start()) <= opener.body_start:
         return None
-    if tag.end() == len(text) and "`" in text[opener.start : end]:  # it may yet be `</think>`
+    # A backtick may still follow, and make the tag inline code.
+    if tag.end() == len(text) and "`" in text[opener.start : end]:
         return None
     thought, place = positions.up_to(end), Quoting()
     overruns: tuple[Overrun, ...] = ()

@@ -15,7 +15,7 @@ _ESCAPED_SPACE = re.compile(r"\\++([nrt])")
 _MARGIN = re.compile(
     r"^[ \t]*+(?:(?:[a-zA-Z]{1,8}+ ?|\S{0,256}?[:\-])??\d++[\t→:|│\-]|[>+#*]++|//)", re.MULTILINE
 )
-_UNSAID = re.compile(r"""[\s\\"'`]++""")
+_IGNORED_CHARACTERS = re.compile(r"""[\s\\"'`]++""")
 # Words that no escape or margin changes.
 _PLAIN_WORD = re.compile(r"\\++\w|&#?\w++;|^\s*+\S*?\d++[:|\-]|([a-zA-Z_]{2,}+)", re.MULTILINE)
 _HEAD, _REACH = 200, 2000
@@ -30,15 +30,16 @@ class History:
 
 
 class Echoes:
-    """`request` is the history in any encoding that keeps ASCII words, such as the JSON it came in.
+    """Finds out whether a call was copied from a tool's result.
 
-    Every call is looked for, and hardly any is there. So the history is read, and a result is
-    normalised, only if it has the call's first words close together.
+    Every leaked call is checked, and hardly any is a copy, so the check starts with a cheap search
+    of `request`: the raw request, or the history in any encoding that keeps ASCII words. Only if
+    that has the call's first words close together is `history` called and its results normalised.
     """
 
     def __init__(self, history: Callable[[], History] = History, request: bytes = b"") -> None:
         self._ask, self._request = history, request
-        self._skeletons: dict[str, str] = {}
+        self._normalised_results: dict[str, str] = {}
 
     @cached_property
     def history(self) -> History:
@@ -51,17 +52,21 @@ class Echoes:
             return False
         results = self.history.results
         likely = [each for each in results if _are_close(words, each.encode("utf-8", "replace"))]
-        skeleton = _skeleton(text) if likely else ""
-        return any(skeleton in self._skeleton_of(result) for result in likely)
+        skeleton = _normalised(text) if likely else ""
+        return any(skeleton in self._cached_normalised(result) for result in likely)
 
-    def _skeleton_of(self, result: str) -> str:
-        if result not in self._skeletons:
-            self._skeletons[result] = _skeleton(result)
-        return self._skeletons[result]
+    def _cached_normalised(self, result: str) -> str:
+        if result not in self._normalised_results:
+            self._normalised_results[result] = _normalised(result)
+        return self._normalised_results[result]
 
 
 def _are_close(words: list[bytes], text: bytes) -> bool:
-    """Whether all the `words` stand within reach of a rare one. The first are any call's."""
+    """Whether `text` holds all the `words` near one another.
+
+    The search starts from the longest word of the second half, since every call has the first
+    words.
+    """
     rare = max(words[len(words) // 2 :], key=len, default=b"")
     at = text.find(rare)
     while at >= 0:
@@ -72,9 +77,9 @@ def _are_close(words: list[bytes], text: bytes) -> bool:
     return False
 
 
-def _skeleton(text: str) -> str:
+def _normalised(text: str) -> str:
     text = _UNICODE_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
     text = _ESCAPED_SPACE.sub(lambda escape: "\t" if escape[1] == "t" else "\n", text)
-    text = _UNSAID.sub("", _MARGIN.sub("", html.unescape(text)))
+    text = _IGNORED_CHARACTERS.sub("", _MARGIN.sub("", html.unescape(text)))
     # The round trip joins the halves of an escaped surrogate pair.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")

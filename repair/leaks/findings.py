@@ -22,7 +22,7 @@ from repair.toolset import Toolset
 from repair.values import Json
 
 _WORD = re.compile(r"[^\W\d_]{2}")
-_ABOUT_THE_PLACE = {LEAKED_CALL.id, UNMARKED_CALL.id, RESPELLED_CALL.id}
+_NOT_REPAIRS = {LEAKED_CALL.id, UNMARKED_CALL.id, RESPELLED_CALL.id}
 _SPACE = re.compile(r"\s*+")
 
 
@@ -30,8 +30,8 @@ _SPACE = re.compile(r"\s*+")
 class Leak:
     """One call found in text. `arguments` goes to the cascade, and `text` is how it was written.
 
-    Its `ending` is the reply's, but a cut hits only a call that nothing follows. Of an earlier one
-    it only means that nobody vouches for its end.
+    `ending` is the reply's ending, with one exception. If the reply was cut and more text follows
+    this call, the cut did not hit it, and its ending is "unknown".
     """
 
     name: str
@@ -42,8 +42,8 @@ class Leak:
 
     @property
     def was_malformed(self) -> bool:
-        """Whether reading it took any liberty."""
-        return not self.arguments.rules.keys() <= _ABOUT_THE_PLACE
+        """Whether some rule had to repair the call's text in order to read it."""
+        return not self.arguments.rules.keys() <= _NOT_REPAIRS
 
     @property
     def arguments_text(self) -> str:
@@ -53,9 +53,10 @@ class Leak:
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """`prose` is the held text without `leaks`, which stood at `spans` of the whole.
+    """What a reply's text turned out to hold.
 
-    `unread` has the text of the attempts that cannot be read, by the tool that they name.
+    `leaks` are its calls, and `spans` their places in the whole text. `prose` is the held text
+    without them. `unread` maps a tool's name to the text of an attempt at it that cannot be read.
     """
 
     prose: str
@@ -66,7 +67,7 @@ class Findings:
 
 @dataclass(frozen=True)
 class Finder:
-    """Asks of the attempts in one complete `text` whether they are meant."""
+    """Decides which of the attempts in one complete `text` the model meant to run."""
 
     text: str
     ending: Ending
@@ -76,7 +77,8 @@ class Finder:
     only_to_see: shown.OnlyToSee = shown.never
 
     def findings(self, walk: OpenerWalk, held: int) -> Findings:
-        """`walk` has all the text, of which the part from `held` on has not gone out."""
+        """The findings for the whole text in `walk`. The text before the index `held` has
+        already gone to the client, so it is not a part of the prose."""
         found = in_hindsight(walk, self.ending)
         segments = self._meant_now(found.segments)
         suspects = [each for each in walk.read_to_the_end() if self._is_attempt(each, segments)]
@@ -94,7 +96,8 @@ class Finder:
         return Findings(prose, self.leaks(attempts), unread, spans)
 
     def leaks(self, attempts: list[Attempt]) -> tuple[Leak, ...]:
-        """A call that was written again, in another spelling or in an explanation, is left out."""
+        """The calls of `attempts`, without any that only repeats an earlier one in another
+        spelling or in an explanation."""
         before_words = self._count_before_words(attempts)
         calls = [
             (call, self.leak(call, attempt, words_follow=number < before_words))
@@ -106,8 +109,10 @@ class Finder:
             return tuple(leak for _, leak in calls)
         leaks: list[Leak] = []
         first: dict[str, tuple[int, tuple[str, bool]]] = {}
-        meanings = [self._meaning(c.name, c.arguments) or str(n) for n, (c, _) in enumerate(calls)]
-        restated_from = self._restatement(attempts, meanings)
+        meanings = [
+            self._canonical_call(c.name, c.arguments) or str(n) for n, (c, _) in enumerate(calls)
+        ]
+        restated_from = self._count_before_restatement(attempts, meanings)
         for number, ((call, leak), meaning) in enumerate(zip(calls, meanings, strict=True)):
             spelling = (call.spelling, UNMARKED_CALL.id in call.arguments.rules)
             index, first_spelling = first.setdefault(meaning, (len(leaks), spelling))
@@ -125,15 +130,17 @@ class Finder:
         return Leak(call.name, call.arguments, self._text_of(attempt), ending, words_follow)
 
     def _meant_now(self, segments: list[Segment]) -> list[Segment]:
-        if self.ending == "length":  # the thought around those may never have ended
+        # A call with words after it may be a draft, in a thought that the cut left unfinished.
+        if self.ending == "length":
             segments = segments[self._count_before_words(segments) :]
         meant = [each for each in self._not_shown(segments) if not self.is_echo(each)]
         return [each for each in meant if not self._is_recap(each, segments)]
 
     def _not_shown(self, segments: list[Segment]) -> list[Segment]:
-        """The walk has judged the words before each segment, and this adds those after it.
+        """`segments` without those that are only proposed or shown.
 
-        Segments with no words between them share the words that follow the last.
+        The walk has already judged the words before each segment, and this judges the words after
+        it. Segments with no words between them are all judged by the words after the last.
         """
         if not self.posture.allows(SHOWN_CALL):
             return segments
@@ -166,17 +173,23 @@ class Finder:
         return 0
 
     def _is_recap(self, segment: Segment, segments: list[Segment]) -> bool:
-        """As in "Here is what I ran:", and then `bash(command="git push --force")`."""
+        """Whether a segment is a bare Python call beside prose that only repeats an earlier
+        call.
+
+        An example is "Here is what I ran:", followed by `bash(command="git push --force")`.
+        """
         if not (isinstance(segment, Attempt) and segment.is_bare_python):
             return False
         opens_the_reply = isinstance(segments[0], Attempt) and segments[0].opens_the_reply
         has_prose = not opens_the_reply or self._count_before_words(segments)
         return bool(has_prose) and all(map(self._was_made_before, segment.calls))
 
-    def _restatement(self, attempts: list[Attempt], meanings: list[str]) -> int:
-        """How many calls come before the words after which they are all only said again.
+    def _count_before_restatement(self, attempts: list[Attempt], meanings: list[str]) -> int:
+        """The number of calls before an explanation that restates them all, or else the number
+        of calls.
 
-        A model's own markup is never just said, and nor is a call that follows another directly.
+        A restatement follows some words and has no model's markup. Any other repeat is a call of
+        its own.
         """
         count = 0
         for before, after in pairwise(attempts):
@@ -197,12 +210,14 @@ class Finder:
         return self.text[segment.start : segment.end]
 
     def _was_made_before(self, call: Written) -> bool:
-        meaning = self._meaning(call.name, call.arguments)
+        meaning = self._canonical_call(call.name, call.arguments)
         tool = names.resolve(call.name, self.toolset.by_name)
         earlier = {each.arguments for each in self.echoes.history.calls if each.name == tool}
-        return bool(meaning) and any(self._meaning(call.name, each) == meaning for each in earlier)
+        return bool(meaning) and any(
+            self._canonical_call(call.name, each) == meaning for each in earlier
+        )
 
-    def _meaning(self, name: str, arguments: Json) -> str | None:
+    def _canonical_call(self, name: str, arguments: Json) -> str | None:
         """A text that is equal for equal calls, or None if the call cannot run."""
         outcome = self.toolset.repair(name, arguments, posture=self.posture)
         if isinstance(outcome, Unrepairable):
@@ -214,7 +229,7 @@ class Finder:
         if not suspect.gives_a_parameter() or self.echoes.holds(suspect.line):
             return False
         calls = (call for v in segments if isinstance(v, Attempt) for call in v.calls)
-        return not any(_spells_out(suspect, call) for call in calls)
+        return not any(_is_same_call(suspect, call) for call in calls)
 
     def _tools_tried(self, segment: Segment) -> Iterator[str]:
         if isinstance(segment, Attempt):
@@ -225,7 +240,8 @@ class Finder:
 
 
 def _number(text: str) -> list[str | None]:
-    """A stand-in that keeps every digit, and that no JSON value equals by chance."""
+    """A stand-in for a float when calls are compared. It keeps every digit, which a float would
+    not."""
     return [None, text]
 
 
@@ -234,7 +250,7 @@ def _noting_a_repeat(leak: Leak) -> Leak:
     return replace(leak, arguments=replace(leak.arguments, rules=rules))
 
 
-def _spells_out(suspect: Suspect, call: Written) -> bool:
+def _is_same_call(suspect: Suspect, call: Written) -> bool:
     """Whether the suspected lines are only another spelling of a call that was read."""
     arguments = next(iter(call.arguments.values), None)
     if call.name != suspect.tool.name or not (arguments and isinstance(arguments, dict)):
@@ -243,7 +259,7 @@ def _spells_out(suspect: Suspect, call: Written) -> bool:
 
 
 def _without(text: str, start: int, spans: list[Span]) -> str:
-    """White space between two spans, or after the last, goes with them."""
+    """`text` from `start` on, without `spans`, and without white space between or after them."""
     parts = []
     for number, (begin, end) in enumerate([*sorted(spans), (len(text), len(text))]):
         if not number or skip(_SPACE, text, start) < begin:

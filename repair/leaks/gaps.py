@@ -18,9 +18,10 @@ _WORD = re.compile(r"[^\W\d_]{2}")
 
 
 def thought_end(text: str, start: int, end: int) -> re.Match[str] | None:
-    """The tag that ends a thought which was already open at `start`.
+    """The first tag in this range that ends a thought which began before `start`, or None.
 
-    An opener in the middle of a line is a mention: "The file strips <think> tags."
+    A thought that both opens and ends in the range is skipped. An opening tag in the middle of a
+    line opens none, since it is a mention: "The file strips <think> tags."
     """
     is_in_another = False
     for tag in _THOUGHT_TAG.finditer(text, start, end):
@@ -41,7 +42,8 @@ def has_a_result(gap: str) -> bool:
 
 
 def has_words(gap: str) -> bool:
-    """Tags are no words, and nor is what may be the start of another call: `{"name": "wr`"""
+    """Whether `gap` holds prose. Tags do not count, nor does the start of a cut call: `{"name":
+    "wr`"""
     said = _TAG.sub("", gap).lstrip()
     return not said.startswith(("<", "[", "{")) and _WORD.search(said) is not None
 

@@ -17,8 +17,8 @@ from repair.values import MAX_CALLS
 
 Span = tuple[int, int]
 
-# The work that a reply may cause, after which the rest of it is text. It leaves room for four
-# times the calls that may be delivered, since repeats count too.
+# How many calls and mentions are read in one reply. The rest of the reply stays text. This is four
+# times the number of calls that may be delivered, since repeats count too.
 _WORK = 4 * MAX_CALLS
 # Reading a broken block may take a pass over all the text after it.
 _WORK_OF_BROKEN = 16
@@ -36,7 +36,7 @@ class Hindsight:
 
 
 def in_hindsight(walk: OpenerWalk, ending: Ending) -> Hindsight:
-    """Takes `walk` to its last opener."""
+    """Advance `walk` through all of its remaining openers, and return the attempts that stand."""
     positions, found = walk.positions(ending), Hindsight()
     work = 0
     stop = walk.next_stop()
@@ -72,9 +72,10 @@ def _next_in_run(positions: Positions, stop: Stop, segment: Segment) -> Stop | N
 
 
 def _corrected(segments: list[Segment], walk: OpenerWalk) -> list[Segment]:
-    """The text after an attempt may show that it had not ended, or that it was a draft.
+    """`segments`, corrected by the text between and after them.
 
-    After a result that the model made up, nothing counts.
+    An unpaired closer shows that an attempt had not ended, and the end of a thought shows that it
+    was a draft. Attempts after a tool result that the model made up are dropped.
     """
     text, overruns = walk.text, walk.overruns() if segments else ()
     kept: list[Segment] = []
@@ -93,7 +94,11 @@ def _corrected(segments: list[Segment], walk: OpenerWalk) -> list[Segment]:
 
 
 def _with_overrun_merged(segments: list[Segment], text: str, gap_end: int) -> list[Segment]:
-    """If the gap closes what an attempt opened, all from that attempt on is one unclear call."""
+    """`segments`, corrected for an unpaired closer between the last of them and `gap_end`.
+
+    Such a closer shows that an earlier attempt had not ended. That attempt and all the segments
+    after it become one refused call.
+    """
     gap, asked = (segments[-1].end, gap_end), set[Overrun]()
     for index, segment in enumerate(segments):
         if isinstance(segment, Attempt):

@@ -1,4 +1,7 @@
-"""Cutting text into lines for `quoting` and `unknown_dialect`, alike however it arrives."""
+"""Splitting text into lines for `quoting` and `unknown_dialect`.
+
+The lines are the same however the text was split when it arrived.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,15 +19,18 @@ _MAX_TAGS = 64
 
 @dataclass(slots=True)
 class Lines:
-    """It keeps only the unfinished line, and the last words since the last attempt."""
+    """Feeds a reply's lines to the two readers. Of the text itself, it keeps only the unfinished
+    line and the last words since the last attempt."""
 
     markup: Markup
     unknown: UnknownDialects
     quoting: Quoting = field(default_factory=Quoting)
     unfinished: str = ""
-    value_tags: frozenset[str] = frozenset()  # those outside any attempt that may open a value
-    _has_example: bool = False  # in the unfinished line
-    _said: str = ""  # the end of the finished lines, without fenced code
+    # Tags seen outside any attempt that may have opened a parameter's value.
+    value_tags: frozenset[str] = frozenset()
+    # Whether the unfinished line holds an example of a call.
+    _has_example: bool = False
+    _recent_words: str = ""  # the end of the finished lines, without fenced code
 
     def copy(self) -> "Lines":
         return replace(self, unknown=replace(self.unknown), quoting=replace(self.quoting))
@@ -37,7 +43,7 @@ class Lines:
         return place
 
     def last_words(self) -> str:
-        return self._said + self.unfinished
+        return self._recent_words + self.unfinished
 
     def read(self, text: str) -> None:
         for piece in self._pieces(text):
@@ -45,19 +51,22 @@ class Lines:
             self._has_example = False
 
     def read_example(self, text: str) -> None:
-        """Like `read`, but these lines are not suspected."""
+        """Like `read`, but these lines are never taken for a call in an unknown dialect."""
         self._has_example = True
         for piece in self._pieces(text):
             self._take(piece)
         self._has_example = bool(self.unfinished)
 
     def skip_attempt(self) -> None:
-        """An attempt's own text opens no quotation. It counts as a word that ends its line."""
+        """Pass over an attempt, as if it were one word that ends its line.
+
+        Its real text is not read, so that a backtick in an argument does not open a quotation.
+        """
         if self.unfinished.strip() and not self._has_example and not self.place().quoted:
-            # It may be another call, which we could not read.
-            self.unknown.see(self.unfinished, self._said)
+            # The text before the attempt on its line may be another call, which we could not read.
+            self.unknown.see(self.unfinished, self._recent_words)
         self.read_example("call\n")
-        self._said = ""
+        self._recent_words = ""
 
     def _pieces(self, text: str) -> Iterator[str]:
         text, pos = self.unfinished + text, 0
@@ -67,7 +76,11 @@ class Lines:
         self.unfinished = text[self._past_code(text, pos) :]
 
     def _past_code(self, text: str, pos: int) -> int:
-        """In most fences, only a line that holds the marker can matter."""
+        """The index of the next line that needs reading.
+
+        Inside a code fence that is the next line with the fence's marker, unless the fence is in a
+        list.
+        """
         fence = self.quoting.fence
         if fence is None or fence.may_be_in_a_list or self.quoting.mid_line:
             return pos
@@ -83,8 +96,8 @@ class Lines:
         elif kind is Line.QUOTED or self._has_example:
             self.unknown.close()
         elif kind is Line.INDENTED:
-            self.unknown.see_indented(piece, self._said)
+            self.unknown.see_indented(piece, self._recent_words)
         else:
-            self.unknown.see(piece, self._said)
+            self.unknown.see(piece, self._recent_words)
         if not (was_fenced or self.quoting.fence):
-            self._said = (self._said + piece)[-NEAR:]
+            self._recent_words = (self._recent_words + piece)[-NEAR:]

@@ -24,7 +24,8 @@ Standing = Literal["open", "quoted", "draft", "echo", "after an invented result"
 
 _MAX_OPENERS = 32  # reading a broken block may take a pass over all the text after it
 _IN_A_BLOCK_QUOTE = re.compile(r"[ \t]*+>")
-# Never write <tool_call>…</tool_call> to me. But not: Let me look. <tool_call>…</tool_call> Done.
+# These two find a call in the middle of a sentence, as in "Never write <tool_call>…</tool_call> to
+# me." They do not match one between sentences: "Let me look. <tool_call>…</tool_call> Done."
 _SENTENCE_SO_FAR = re.compile(r"""[\w,，"'“‘«「(*] ?\Z""")
 _SENTENCE_GOES_ON = re.compile(r""" ?[^\sA-Z<\[{]""")
 
@@ -35,7 +36,7 @@ class PassedOver(NamedTuple):
 
 
 def passed_over(positions: Positions, finder: Finder, spans: Sequence[Span]) -> list[PassedOver]:
-    """`spans` are those of the attempts."""
+    """Each call in the text outside `spans`, which are the attempts, with where it stands."""
     blocks = list(filter(None, islice(_blocks(positions, spans), _MAX_OPENERS)))
     if not blocks:
         return []
@@ -80,7 +81,8 @@ def _block(positions: Positions, opener: Opener) -> Attempt | None:
 
 
 def _standing(before: list[str], after: list[str]) -> Standing:
-    """From the gaps on each side of a block."""
+    """Where a block stands, judged by the pieces of text `before` and `after` it that are no
+    calls."""
     if any(gaps.thought_end(gap, 0, len(gap)) for gap in after):
         return "draft"
     if _is_surely_quoted("call".join(before), "call".join(after)):

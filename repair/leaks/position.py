@@ -31,7 +31,7 @@ class Positions:
     openers: Openers
 
     def up_to(self, end: int) -> "Positions":
-        """The same for a text that stops at `end`, for all that is known."""
+        """A copy that sees only the text before `end`, which may or may not go on."""
         source = replace(self.source, text=self.source.text[:end], ending="unknown")
         return replace(self, source=source)
 
@@ -47,7 +47,11 @@ class Positions:
         return self._by_position(opener, place, *self._run(opener, block))
 
     def next_in_run(self, attempt: Attempt, opener: Opener) -> Opener | None:
-        """The opener that follows directly. It shares the tags and the indentation of the last."""
+        """The opener that directly follows `attempt`, or None.
+
+        It inherits the improvised tags of `opener`. After a blank line it counts only if the
+        attempt has a line with the same indentation, since it may otherwise be indented code.
+        """
         text = self.source.text
         start = skip(_SPACE, text, attempt.end)
         indent = text[text.rfind("\n", 0, start) + 1 : start]
@@ -62,7 +66,10 @@ class Positions:
         return bool(self.openers.at(text, skip(_TO_NEXT_BLOCK, text, end), partial=True))
 
     def after_a_separator(self, end: int) -> Opener | None:
-        """Bare JSON opens no block in the middle of a line, but for after one: `{...}; {...}`"""
+        """The opener after the block that ends at `end`, and after any comma or semicolon.
+
+        The usual search does not find bare JSON in the middle of a line, as in `{...}; {...}`.
+        """
         found = self.openers.at(self.source.text, skip(_TO_NEXT_BLOCK, self.source.text, end))
         return found if isinstance(found, Opener) else None
 
@@ -73,7 +80,11 @@ class Positions:
         return replace(found, tags=tuple(dict.fromkeys((*opener.tags, *found.tags))))
 
     def _run(self, opener: Opener, block: Block) -> tuple[Block, bool]:
-        """The blocks that follow on the same line, as one. Also whether a broken one ends them."""
+        """`block` joined with the blocks that follow it on its line.
+
+        The flag is True if the line goes on with more calls that were not joined, because one of
+        them is broken or there are too many.
+        """
         text = self.source.text
         while len(block.calls) <= MAX_CALLS and (
             sibling := self._sibling(opener, skip(_TO_NEXT_BLOCK, text, block.end))
@@ -95,7 +106,9 @@ class Positions:
         starts, ends = place.starts_line, goes_on or ends_line(text, closed) or ends_line(text, end)
         if opener.native:
             is_attempt = starts or ends
-        else:  # a stray token counts as a line's end, at one end
+        else:
+            # Without markup a call needs its lines to itself, but a stray token may replace the
+            # line break at one of its two ends.
             starts = starts or "\n" in text[opener.start : opener.call_start]
             is_attempt = (starts and (ends or end > closed)) or (opener.after_token and ends)
             is_attempt = is_attempt or _is_list_before_words(opener, place, text[end : end + 2])

@@ -1,6 +1,7 @@
-"""What the text so far makes of the place after it: quoted, drafted, or out in the open.
+"""Tracking whether the next character of a reply is quoted, in a thought, or in ordinary text.
 
-It follows CommonMark. Where a reader might see a quotation and CommonMark does not, it sees one.
+This follows CommonMark. Where a reader might see a quotation and CommonMark does not, the text
+counts as quoted.
 """
 
 import re
@@ -28,7 +29,7 @@ _BLOCK = re.compile(
 _FENCE_LINE = re.compile(r"^[ \t]*+(?:```|~~~)", re.MULTILINE)
 _LANGUAGE = re.compile(r"[\w{.]")
 _ONLY_A_LANGUAGE = re.compile(r"\w*+[ \t\r]*+\n")
-_NOTHING_SAID = re.compile(rf"(?:\s|{tokens.STRAY_PATTERN})*+")
+_ONLY_SPACE_AND_TOKENS = re.compile(rf"(?:\s|{tokens.STRAY_PATTERN})*+")
 _PARAGRAPH_END = re.compile(r"\n[ \t\r]*+\n|\Z")
 _CODE_INDENT = 4
 _LONGEST_RUN = 3  # a longer run of backticks counts as one of this length
@@ -45,8 +46,9 @@ class Fence(NamedTuple):
     marker: str
     indent: int
     inner: int = 0  # fences that are open inside it
-    # A line with less indentation came. In a list that ends the fence, and so what looks like its
-    # closer opens another. We cannot tell, and take both as quoted.
+    # Whether a line with less indentation has come. In a list, such a line ends the fence, and what
+    # looks like its closer then opens a new one. We cannot tell whether this is a list, so the text
+    # counts as quoted under both readings.
     is_left: bool = False
 
     @property
@@ -56,12 +58,13 @@ class Fence(NamedTuple):
 
 @dataclass(slots=True)
 class Quoting:
-    """The state of the reading. It takes a line at a time, or a long line in pieces."""
+    """The quotations that are open after the text so far. `read` takes a line, or a piece of
+    one."""
 
     fence: Fence | None = None
     awaited: str = ""  # the closer of the thought or quotation that we are surely in
-    # What is opened in the middle of a line may be a mere mention. It quotes the rest of that
-    # line, and later lines only if its closer comes.
+    # A backtick or a tag in the middle of a line may be only a mention. It quotes the rest of that
+    # line, and quotes later lines only if its closer turns up. The next four fields track these.
     span: str = ""  # the backticks that opened code on this line
     opened_on_line: tuple[str, ...] = ()
     unclosed_spans: frozenset[str] = frozenset()  # in this paragraph
@@ -156,7 +159,10 @@ class Quoting:
             self._read_marker(text if is_fence and not self.mid_line else None, fence)
 
     def _read_marker(self, fence_line: str | None, fence: Fence) -> None:
-        """A fence's own marker is inside it, on a `fence_line` or in other text."""
+        """Handle a line inside `fence` that holds the fence's marker.
+
+        `fence_line` is that line if the marker starts it, and None if the marker is in other text.
+        """
         if fence_line is None:
             self.fence_in_doubt = True
         elif _LANGUAGE.match(info := fence_line.lstrip(fence.marker[0]).strip()):
@@ -169,7 +175,8 @@ class Quoting:
             self.fence = None
 
     def _read_inline(self, text: str) -> Line | None:
-        """Returns what the line is, if its tags decide that."""
+        """Read the tags and backticks in `text`. Returns the line's kind if they decide it, else
+        None."""
         pos, kind = 0, None
         while not self.fence:
             if self.awaited:
@@ -182,7 +189,7 @@ class Quoting:
                 else:
                     self.starts_line, kind = False, kind or Line.QUOTED
             mark = _INLINE.search(text, pos)
-            if self.starts_line and not _NOTHING_SAID.fullmatch(
+            if self.starts_line and not _ONLY_SPACE_AND_TOKENS.fullmatch(
                 text, pos, mark.start() if mark else len(text)
             ):
                 self.starts_line = self.fresh = False
@@ -235,7 +242,7 @@ class Quoting:
             self.span = run
 
     def _end_thought(self) -> None:
-        """The reply proper begins here."""
+        """Forget whatever the thought left open, since the answer starts afresh after it."""
         self._end_paragraph()
         self.unclosed = self.opened_on_line = ()
         self.quoted_line = self.fence_in_doubt = False

@@ -56,7 +56,8 @@ class Rescuer:
         return self._scanner.feed(text) if text else ""
 
     def finish(self, ending: str | None = "stop") -> Rescued:
-        """Its `text` is only what `feed` has not returned."""
+        """End the reply and judge its calls. The result's `text` is only what `feed` has not
+        returned."""
         tools, history = self._tools, self._history
         found = self._scanner.finish(ending_of(ending), Echoes(lambda: history))
         if len(found.leaks) > MAX_CALLS:

@@ -8,7 +8,7 @@ from repair.dialects.source import Overrun, Written
 
 @dataclass(frozen=True, slots=True)
 class Attempt:
-    """Calls, and the text that they take the place of. One that cannot be read holds a refusal."""
+    """Calls, and the span of text that they replace. A call that cannot be read holds a refusal."""
 
     start: int
     end: int
@@ -26,7 +26,8 @@ class Role(Enum):
     WORDS = auto()  # ordinary text or data
     EXAMPLE = auto()  # a call that is quoted or drafted
     OPEN_EXAMPLE = auto()  # most likely a mention of how a call begins
-    UNREAD = auto()  # an attempt that cannot be read, and whose text is not surely ours to remove
+    # An attempt that cannot be read. It earns a re-ask, but its text stays, since it may be prose.
+    UNREAD = auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,7 +18,7 @@ _MAX_GROWING = 4
 _MAX_LINES = 12
 
 # Inline code, bold marks, and a comment after a bracket: ls(dir="a")  # first
-_NOT_SAID = re.compile(r"(?:(`++).*?\1|\*\*)+|(?<=[)\]}]) ++#.*")
+_CODE_AND_COMMENTS = re.compile(r"(?:(`++).*?\1|\*\*)+|(?<=[)\]}]) ++#.*")
 _NAME_ENDS, _NAME_GOES_ON = re.compile(r"(?<=[\w.\-])"), re.compile(r"[.\-]*+\w")
 _EDGE_TOKENS = re.compile(rf"\A(?:{tokens.STRAY_PATTERN})++|(?:{tokens.STRAY_PATTERN}){{1,8}}+$")
 _QUOTED = re.compile(rf"{either(branches(QUOTATIONS))}.*?(?=[.!?。]?\s*+\Z)")
@@ -32,8 +32,9 @@ _PROSE_END = re.compile(
     r"(?:[\w)\]}>\"'”][.!?]|[。！？]|[)\]}]:"
     rf"|[)\]}}][^\w\"'=]{{1,4}}(?:(?:{_WORD}[,'’]? ){{1,64}}{_WORD}|[^\x00-\x7f]{{2,64}}+))\s*+\Z"
 )
-# Whatever its words, this is no sentence: I called ls with: {"dir": "a"}<|close|>call<|sep|>
-# Nor is a line that ends in Kimi K3's closers, with or without tokens: argumentcalltoolsmessage
+# A line that ends in a call's closing token is markup, even if it begins like a sentence: `I called
+# ls with: {"dir": "a"}<|close|>call<|sep|>`. So is a line that ends in Kimi K3's closers with some
+# of their tokens dropped, such as `argumentcalltoolsmessage`.
 _CLOSED_BY_A_TOKEN = re.compile(
     r"(?:[})]<[|｜]{1,2}(?:close|[\w▁]{0,24}?call)[^\s]*+"
     r"|argument(?:<\|\w{1,8}\|>|call|tools|message){2,16}+)[ \t\r]*+$",
@@ -55,7 +56,7 @@ _SCHEMA = re.compile(
 )
 _KEY = r"\w[\w\-]{0,63}+"
 # A key with its value: --dir a, dir=a, "dir": "a", dir "a", name="dir" value="a", <dir>a, [dir] a
-_GIVEN = re.compile(
+_KEY_WITH_VALUE = re.compile(
     rf"(?<![\w\-])(?:--({_KEY})(?=[ =]\S)"
     rf"|({_KEY})(?=[\"']?[ \t]*+(?:=>|->|:=|[=:：→])[ \t]*+(?:\n\s++- )?(?!{_NO_VALUE})\S| [\"']\w)"
     rf"|(?<==[\"'])({_KEY})(?=[\"'] \w++=[\"'](?!{_NO_VALUE}|true|false)[^\"'])"
@@ -79,9 +80,12 @@ class Suspect:
         return "".join(self.lines)
 
     def gives_a_parameter(self) -> bool:
-        """This needs the tool's schema, so it is asked only at the end of the reply."""
-        given = {"".join(groups) for groups in _GIVEN.findall(self.text)}
-        # Anything has a description.
+        """Whether the lines give a value to one of the tool's parameters.
+
+        This compiles the tool's schema, so it is asked only at the end of the reply.
+        """
+        given = {"".join(groups) for groups in _KEY_WITH_VALUE.findall(self.text)}
+        # `description` does not count, since a text that only describes a tool has that key too.
         declared = self.tool.schema().root.declared - {"description"}
         return not (is_definition(self.text) or given.isdisjoint(declared))
 
@@ -94,11 +98,11 @@ class UnknownDialects:
     recent: tuple[str, ...] = ()  # the last lines, if they were no sentences
 
     def see(self, line: str, words_before: str) -> None:
-        """Take a line that is out in the open."""
+        """Read a line that is not quoted. It may begin a suspect, or add to the ones before it."""
         is_closed = _CLOSED_BY_A_TOKEN.search(line) is not None
         if is_closed:
-            line = _as_said(line)
-        elif _PROSE_START.match(line) or _is_sentence(line := _as_said(line)):
+            line = _plain_line(line)
+        elif _PROSE_START.match(line) or _is_sentence(line := _plain_line(line)):
             self.close()
             return
         self._grow(line)
@@ -113,17 +117,17 @@ class UnknownDialects:
             self.close()
 
     def close(self) -> None:
-        """Whatever comes next does not belong to the lines so far."""
+        """End the suspects that are still growing, and keep those that give some key a value."""
         self.recent = ()
         if self.growing:
-            whole = (suspect for suspect in self.growing if _GIVEN.search(suspect.text))
+            whole = (suspect for suspect in self.growing if _KEY_WITH_VALUE.search(suspect.text))
             self.caught, self.growing = (*self.caught, *whole)[-_MAX_SUSPECTS:], ()
 
     def forget(self) -> None:
         self.caught = self.growing = self.recent = ()
 
     def could_catch(self, text: str) -> bool:
-        """A quick look. If it is false, nothing is caught once `text` has been seen too."""
+        """A quick test. If it is False, there will be no suspect after `text` has been read too."""
         if self.caught or self.growing or self._is_in_object():
             return True
         text = unescaped(text)
@@ -136,7 +140,8 @@ class UnknownDialects:
         return any(key in text for key in keys)
 
     def _begin(self, line: str, words_before: str, may_precede: Callable[[str], bool]) -> None:
-        """Each tool that the line names may be the one that is called."""
+        """Start a suspect for each declared tool that `line` names, unless a sentence leads to
+        the name."""
         seen: set[str] = set()
         # In an object, the name may come after the arguments.
         lines = (*self.recent, line) if self._is_in_object() else (line,)
@@ -157,20 +162,21 @@ class UnknownDialects:
 
 
 def is_definition(text: str) -> bool:
-    """A tool's own definition has its name, and its parameters as properties."""
+    """Whether `text` holds a JSON schema. A tool's definition names the tool and its parameters,
+    as a call does, but is none."""
     return _SCHEMA.search(text) is not None
 
 
-def _as_said(line: str) -> str:
+def _plain_line(line: str) -> str:
     """A line without its code and its tokens, and with a stand-in for what it quotes."""
     bare = _EDGE_TOKENS.sub("", unescaped(line))
-    return _QUOTED.sub('"quoted"', _NOT_SAID.sub(_gap, bare))
+    return _QUOTED.sub('"quoted"', _CODE_AND_COMMENTS.sub(_replacement, bare))
 
 
-def _gap(unsaid: re.Match[str]) -> str:
-    """Two words must not join into a name that the text does not hold."""
-    line = unsaid.string
-    joins = _NAME_ENDS.match(line, unsaid.start()) and _NAME_GOES_ON.match(line, unsaid.end())
+def _replacement(removed: re.Match[str]) -> str:
+    """What replaces removed inline code: a space if the words around it would otherwise join."""
+    line = removed.string
+    joins = _NAME_ENDS.match(line, removed.start()) and _NAME_GOES_ON.match(line, removed.end())
     return " " if joins else ""
 
 

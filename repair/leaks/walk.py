@@ -35,7 +35,7 @@ FENCE_MARK = re.compile("[`~]")
 
 
 class Stop(NamedTuple):
-    """An opener out in the open, and the quoting there."""
+    """An opener that is not quoted, and the state of the quoting at that place."""
 
     opener: Opener
     place: Quoting
@@ -76,9 +76,10 @@ class OpenerWalk:
         return Positions(Source(self.text, ending, openers.tools, openers.markup), openers)
 
     def advance(self, looks: int) -> Stop | Undecided | None:
-        """Walk as far as a text that may go on allows, with at most so many close `looks`.
+        """Walk through a text that may be incomplete, examining at most `looks` possible
+        openers.
 
-        Returns where the text must be held from, if anywhere.
+        Returns the place from which the text must be held back, or None if all of it may go out.
         """
         for _ in range(looks):
             found = self._openers.search(self.text, self._searched, partial=True)
@@ -103,7 +104,7 @@ class OpenerWalk:
         return None
 
     def stop_releasing_early(self) -> None:
-        """Nothing more goes out before the end, so an early answer would gain nothing."""
+        """Skip the tests for early release from now on, as no more text goes out before the end."""
         self._early_releases = _MAX_EARLY_RELEASES
 
     def is_shown(self, start: int) -> bool:
@@ -136,7 +137,11 @@ class OpenerWalk:
         return self._lines.unknown.caught
 
     def overruns(self) -> set[Overrun]:
-        """Of text that was passed over. If one shows after an attempt, that lay inside the text."""
+        """The overrun tests of examples and stray opening tags that were left as text.
+
+        If one of them matches after an attempt, then that attempt lay inside the example or the
+        value.
+        """
         markup, tools = self._openers.markup, self._openers.tools
         headless = (_overrun_of(tag, markup, tools) for tag in self._lines.value_tags)
         return set(filter(None, headless)) | self._example_overruns
@@ -156,7 +161,8 @@ class OpenerWalk:
         return self._lines.last_words()
 
     def ends_in_a_fence(self) -> bool:
-        """Whether the text surely does, and stays in it until a backtick or a tilde comes."""
+        """Whether the text surely ends inside a code fence, which only a backtick or a tilde can
+        close."""
         is_read = self._read == len(self.text) and not FENCE_MARK.search(self._lines.unfinished)
         return is_read and self._lines.quoting.fence is not None
 
@@ -181,7 +187,9 @@ class OpenerWalk:
     def _must_wait(self, undecided: Undecided) -> bool:
         if undecided.start == len(self.text):
             return True
-        if undecided.is_mark:  # it may end a thought, which only a fence rules out
+        # A half token may become the end of a thought, which matters everywhere except inside a
+        # fence.
+        if undecided.is_mark:
             return not (self.is_near_a_fence() and self._place(undecided.start).fence)
         return self._open_place(undecided.start) is not None
 
@@ -221,7 +229,11 @@ class OpenerWalk:
 
 
 def _overrun_of(tag: str, markup: Markup, tools: Mapping[str, Tool]) -> Overrun | None:
-    """For a value whose call lost its head: `<parameter=content>`, a call, then `</parameter>`."""
+    """The overrun test for an opening `tag` that was seen outside any attempt, or None.
+
+    The tag may begin a value whose call has lost its head. A call between `<parameter=content>` and
+    `</parameter>` is then a part of that value, and must not run.
+    """
     if re.match(markup.any_parameter, tag):
         return Overrun(markup.any_parameter, markup.any_value_closer)
     if re.match(markup.any_opener, tag):

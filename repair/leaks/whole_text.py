@@ -43,7 +43,11 @@ def raw_calls(
     echoes: Echoes,
     only_to_see: OnlyToSee = never,
 ) -> RawCalls:
-    """A call that is only shown is among the others, as "open": if a server parsed it, it runs."""
+    """Find everything that looks like a call in a model's raw `text`.
+
+    A call that is only proposed or shown is among the `others`, with the standing "open". It is not
+    rescued, but it still runs if a server has parsed it.
+    """
     walk = _walk_of(text, toolset, posture, only_to_see)
     finder = Finder(walk.text, ending, toolset, posture, echoes, only_to_see)
     found = finder.findings(walk, len(walk.BEGINNING))

@@ -30,8 +30,9 @@ class Escaping:
 
     escape: re.Pattern[str]
     known: Mapping[str, str]
-    # Escapes that mean a control character, which a model hardly ever wants: sed 's/(a)/\1/'
-    patterns_own: frozenset[str] = frozenset()
+    # Escapes that Python reads as a control character, but that a model nearly always means for a
+    # regular expression, as in sed 's/(a)/\1/'. A string that has one is refused.
+    regex_escapes: frozenset[str] = frozenset()
 
     def meaning(self, escape: str) -> str | None:
         if escape in self.known:
@@ -75,8 +76,10 @@ def decode(body: str, quote: str, escaping: Escaping) -> tuple[str, list[Rule]]:
 
 
 def mixes_line_breaks(text: str, start: int, end: int) -> bool:
-    """A quick look at a string that is JSON but for raw control characters: if false, `decode`
-    would read it as any JSON decoder does."""
+    r"""Whether a string has both a raw line break and an escape such as `\n`.
+
+    If it does not, `decode` would read it as any JSON decoder does, and need not be called.
+    """
     return text.find("\n", start, end) >= 0 and bool(_CONTROL_ESCAPE.search(text, start, end))
 
 
@@ -104,7 +107,7 @@ class _String:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
     def has_two_readings(self) -> bool:
-        if self._valid.keys() & self._escaping.patterns_own:
+        if self._valid.keys() & self._escaping.regex_escapes:
             return True
         if "\n" in self.invalid:  # JSON5 drops a backslash and a line break, and a shell needs both
             return True
@@ -114,10 +117,13 @@ class _String:
             return False
         if self._keeps_backslashes or (self._raw_quotes and self._raw_lines):
             return True
-        return (self._raw_quotes or self._raw_lines) and self._escapes_may_be_the_codes()
+        return (self._raw_quotes or self._raw_lines) and self._escapes_may_belong_to_code()
 
     def _apostrophes_are_unclear(self) -> bool:
-        r"""Beside bare ones, `\'` is code's own only in `'it\'s'` and a shell's `'it'\''s'`."""
+        r"""Whether a string with both `\'` and bare `'` has two readings.
+
+        The backslash surely belongs to the code only in `'it\'s'` and in a shell's `'it'\''s'`.
+        """
         if "'" not in self.invalid or self._escapes_apostrophes:
             return False
         outline = self._outline({"'": _MARK}).replace(f"'{_MARK}'", "")
@@ -125,9 +131,11 @@ class _String:
         return outside is None or _MARK in outside
 
     def _quotes_are_unclear(self) -> bool:
-        r"""Beside raw quotes or backslashes, `\"` is a quote only in pairs that stand free.
+        r"""Whether `\"` has two readings, in a string that also has raw quotes or raw
+        backslashes.
 
-        In `"a \"b\""` and in `s/\"/\./` the backslash is more likely the code's own.
+        It is surely a plain quote only if it comes in pairs, outside any pair of raw quotes. In `"a
+        \"b\""` and in `s/\"/\./` the backslash more likely belongs to the code.
         """
         if self._quote not in self._valid or not (self._raw_quotes or self._keeps_backslashes):
             return False
@@ -136,7 +144,7 @@ class _String:
         unpaired = escaped % 2 == 1 and (self._raw_quotes or self._quote == '"')
         return unpaired or outside is None or outside.count(_MARK) < escaped
 
-    def _escapes_may_be_the_codes(self) -> bool:
+    def _escapes_may_belong_to_code(self) -> bool:
         r"""Whether an escape stands where code has its own, as in `print("a\n")` or `'\\'`."""
         if _QUOTED_BACKSLASH.search(self._outline({"\\": _MARK})):
             return True

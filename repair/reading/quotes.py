@@ -30,9 +30,11 @@ _LIKE_A_KEY = re.compile(r"""[^\w"'(\[{]{0,8}+["']([\w\-]{1,64}+)["']\s*+[:=\uff
 def string_end(
     text: str, start: int, closer: str, taken: Callable[[str], bool], known: Callable[[str], bool]
 ) -> tuple[int, bool]:
-    """The index of the quote that ends the string opened at `start`, and whether it passed any.
+    """The index of the quote that ends the string opened at `start`, and whether the string
+    holds any unescaped quotes.
 
-    `closer` ends the container around the string, and `taken` tells the keys that it has.
+    `closer` is the bracket that ends the container around the string. `taken` says whether that
+    container already has a key, and `known` whether the schema declares it.
     """
     quote, pos = text[start], start + 1
     paired = passed = must_balance = False
@@ -73,7 +75,7 @@ def _bracket_depth(text: str) -> int:
 
 
 def _stands_alone(text: str, at: int) -> bool:
-    """An apostrophe or an inch mark has no partner."""
+    """Whether the quote at `at` is an apostrophe or an inch mark, which needs no partner."""
     before, after = text[at - 1], text[at + 1 : at + 3]
     if text[at] == "'":
         return before.isalnum() and after[:1].isalpha()

@@ -149,7 +149,12 @@ class Reader:
             self._may_close_item = False
             return True, end
         if _END.match(text, pos) and not _DELIMITER.match(text, pos):
-            if first or top.closer != "}" or text[end:pos].strip() or not self._whole(value, end):
+            if (
+                first
+                or top.closer != "}"
+                or text[end:pos].strip()
+                or not self._is_complete(value, end)
+            ):
                 raise self.unexpected(len(text))
             self.rules[CLOSING_BRACE.id] = None
             return True, end
@@ -169,7 +174,7 @@ class Reader:
         is_whole = value is not _NOTHING and not _may_go_on(value)
         return top.closer == "}" and is_whole and self.text.startswith(follower, pos)
 
-    def _whole(self, value: Json, end: int) -> bool:
+    def _is_complete(self, value: Json, end: int) -> bool:
         """Whether the last value is surely complete although no brace follows it."""
         if not self.may_close or self.rules.keys() & {INNER_QUOTES.id, ESCAPED_QUOTES.id}:
             return False
@@ -208,7 +213,8 @@ class Reader:
         else:
             self.python |= text.startswith("'", pos)
             top.key, end = self._string(pos, None)
-            spans_lines = text.find("\n", pos, end) >= 0  # then it is the code between two strings
+            # A "key" with a line break in it is really the code between two quotes of one string.
+            spans_lines = text.find("\n", pos, end) >= 0
             pos = self.skip(end)
             if spans_lines or not text.startswith(":", pos):
                 raise self.unexpected(pos)
@@ -245,7 +251,11 @@ class Reader:
         return scalar.value, scalar.end
 
     def _word(self, pos: int, stack: list[_Open]) -> scalars.Scalar | None:
-        """Where quotes are in doubt already, a word may well be the inside of a string."""
+        """The unquoted one-word value at `pos`, if a string is declared there.
+
+        None is read while we are guessing at inner quotes, since the word may be the inside of a
+        string.
+        """
         if self.guess or not (word := scalars.bare_word(self.text, pos)):
             return None
         key = next((each.key for each in reversed(stack) if each.closer == "}"), None)
@@ -291,7 +301,10 @@ class Reader:
         return found[1], found.end()
 
     def _scan(self, pos: int) -> tuple[str, int] | None:
-        """Decode at C speed. An error costs a pass over the text, so each happens only once."""
+        """Decode the string at `pos` with the standard library's fast scanner, or return None.
+
+        A failure costs a pass over the whole text, so a mode that has failed is not tried again.
+        """
         for strict in (False,) if RAW_CONTROL.id in self.rules else (True, False):
             try:
                 scanned: tuple[str, int] = scanstring(self.text, pos + 1, strict)

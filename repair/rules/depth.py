@@ -1,6 +1,7 @@
-"""Step 3: keys that stand one level from their home. The schema alone says where that is.
+"""Step 3: keys that are nested one level too deep, or not deep enough.
 
-Both rules act only where the misplaced keys are what makes an object invalid.
+The schema alone decides where a key belongs. Both rules act only if the misplaced keys are what
+makes an object invalid.
 """
 
 from collections import Counter
@@ -31,7 +32,8 @@ MOVES = Rewrites("depth")
 )
 def flattened_keys(value: Object, site: Site) -> Rewrite | None:
     """All the unknown keys together fill one absent required object, or one item of an absent
-    required list. No other object could hold one of them, and no declared key could be its."""
+    required list. No other object could hold one of them, and no optional key of the parent
+    could also belong in that object."""
     shape = site.shape
     leftover = shape.leftover(value)
     if not 0 < len(leftover) <= _MAX_FLATTENED or not (missing := shape.missing(value)):
@@ -60,14 +62,16 @@ def flattened_keys(value: Object, site: Site) -> Rewrite | None:
 )
 def sunk_key(value: Object, site: Site) -> Rewrite | None:
     """The key is unknown in the items, declared on their parent, and has one value wherever it
-    stands. An optional one that the parent lacks must be in every item, or it would spread."""
+    stands. An optional key that the parent lacks must be in every item, since moving it up makes
+    it apply to them all."""
     if site.shape.nests.keys().isdisjoint(value):
         return None
     missing = site.shape.required.keys() - value.keys()
     found = (_nest(key, value[key], missing, site) for key in value if key in site.shape.nests)
     nests = [nest for nest in found if nest]
     if not any(nest.closed or not missing.isdisjoint(nest.sunk.values()) for nest in nests):
-        return None  # the object is none the worse for them
+        # The misplaced keys do not make the object invalid, so they stay.
+        return None
     settled = missing | value.keys()
     if any(nest.would_empty_an_item or not nest.partial_names <= settled for nest in nests):
         return None
@@ -82,9 +86,10 @@ def sunk_key(value: Object, site: Site) -> Rewrite | None:
 
 @dataclass(frozen=True, slots=True)
 class _Nest:
-    """The object, or list of objects, under `key`, in which some keys are `sunk`.
+    """The object or list of objects under `key`, some of whose keys belong to its parent.
 
-    `sunk` gives the parent's property for each, and `helpers` the other rules that seeing it took.
+    `sunk` maps each such key to the parent's property. `helpers` are the other rules, such as a
+    rename, that were needed to recognise them.
     """
 
     key: str
@@ -138,7 +143,10 @@ def _nest(key: str, value: Json, missing: Set[str], site: Site) -> _Nest | None:
 
 
 def _unstringified(value: Json, site: Site) -> tuple[Json, list[tuple[Rule, Path]]]:
-    """Step 5 would parse a stringified list too late for its keys to move up."""
+    """`value`, parsed if it is a stringified list or object, and the rule that this took.
+
+    Step 5 does the same, but too late for the keys inside to move up.
+    """
     if isinstance(value, str) and site.draft.posture.allows(string_to_container):
         parsed = NO if site.shape.accepts(value) else string_to_container.apply(value, site)
         if parsed is not NO:
@@ -147,7 +155,10 @@ def _unstringified(value: Json, site: Site) -> tuple[Json, list[tuple[Rule, Path
 
 
 def _could_take(key: str, leftover: list[str], parent: Object, shape: Shape) -> bool:
-    """Whether a leftover key could belong under `key`. A list that is there has its items."""
+    """Whether a leftover key could belong in the object under `key`.
+
+    If `key` already holds a list, the answer is no, since its items are taken to be complete.
+    """
     there = parent.get(key, {})
     if not isinstance(there, dict):
         return False

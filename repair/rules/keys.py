@@ -27,7 +27,10 @@ _NOT_IN_A_NAME = "|".join(
 
 
 def demand_required(value: Object, site: Site) -> Object:
-    """No value is moved to a missing property on a guess: the coaching names the candidates."""
+    """Note a fault for each missing required property.
+
+    No other key's value is moved there on a guess. The coaching names the candidates instead.
+    """
     for key in site.shape.missing(value):
         words = partial(_is_missing, key, value, site)
         site.notes.fault(MISSING_REQUIRED, (*site.path, key), words)
@@ -64,7 +67,8 @@ def note_strays(value: Object, site: Site) -> Object:
     Example('t {"x": 1}', "t {}", given="unknown_keys: drop"),
 )
 def drop_unknown_key(value: Object, site: Site) -> Rewrite | None:
-    """It may not be, so a profile has to ask for it."""
+    """It is not always safe, since the key may matter. So it applies only if a profile asks for
+    it."""
     if site.draft.posture.unknown_keys != "drop" or not (unknown := _unknown(value, site.shape)):
         return None
     dropped = set(unknown)
@@ -103,7 +107,8 @@ def _is_not_allowed(key: str, site: Site) -> str:
 
 
 def _unknown(value: Object, shape: Shape) -> list[str]:
-    """An open object that declares no properties is a map: its keys are data."""
+    """The undeclared keys of `value`. A map, an open object with no declared properties, has
+    none."""
     undeclared = shape.undeclared(value)
     return undeclared if undeclared and (shape.closed or shape.keyword("properties")) else []
 

@@ -33,7 +33,7 @@ LAYERS: Family[Callable[[Json, Draft], Json | Unread]] = Family("parse")
     Example(r't "{\"count\": 1}"', 't {"count":1}'),
 )
 def stringified_arguments(value: Json, draft: Draft) -> Json | Unread:
-    """Arguments are never a string."""
+    """Arguments must be an object, so a string that holds one was encoded twice."""
     if not isinstance(value, str):
         return NO
     text = value.strip()
@@ -47,7 +47,7 @@ def stringified_arguments(value: Json, draft: Draft) -> Json | Unread:
     Example('t {"__parseError": "x", "__rawJson": "{count: 1}"}', 't {"count":1}'),
 )
 def parse_sentinel(value: Json, draft: Draft) -> Json | Unread:
-    """The raw text is what the model wrote."""
+    """A client's parser failed, and kept what the model wrote under `__rawJson`."""
     if not isinstance(value, dict):
         return NO
     sentinels = value.keys() & {"__parseError", "__rawJson"}

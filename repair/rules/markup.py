@@ -37,7 +37,7 @@ _SPACE = re.compile(r"\s*+")
 
 
 class _Part(NamedTuple):
-    """A parameter in a string. It `is_closed` if the next one's opener follows a closer."""
+    """One parameter found inside a string. `is_closed` says whether a closing tag ends its text."""
 
     key: str
     text: str
@@ -85,7 +85,7 @@ def leaked_parameter(arguments: Object, site: Site) -> Rewrite | None:
     leaked = [name for name in result if name not in arguments]
     if len(result) < len(members) or not set(leaked) <= site.shape.declared | {_INTENT}:
         return None
-    if any(map(_CALL_TAG.search, strings_in(result))) or _closes_itself(result, arguments):
+    if any(map(_CALL_TAG.search, strings_in(result))) or _has_key_as_closer(result, arguments):
         return None
     if _is_about_markup(arguments, site):
         return None
@@ -105,7 +105,9 @@ def string_delimiter(arguments: Object, site: Site) -> Rewrite | None:
     one-line value. In a file's content, an edit's text or a search pattern it must stand at both
     ends."""
     found = _residues(arguments, site)
-    return _without({at: each for at, each in found.items() if each.is_delimiter}, arguments, site)
+    return _without_residues(
+        {at: each for at, each in found.items() if each.is_delimiter}, arguments, site
+    )
 
 
 @MARKUP.rule(
@@ -118,7 +120,7 @@ def stray_closer(arguments: Object, site: Site) -> Rewrite | None:
     value, and not as a word of it. The value is no file's content, edit's text or search pattern.
     A line break before the closer goes too."""
     found = {at: each for at, each in _residues(arguments, site).items() if not each.is_delimiter}
-    return _without(found, arguments, site)
+    return _without_residues(found, arguments, site)
 
 
 def _residues(arguments: Object, site: Site) -> dict[Path, Residue]:
@@ -126,7 +128,9 @@ def _residues(arguments: Object, site: Site) -> dict[Path, Residue]:
     return {path: found for path, text in strings if (found := residue_in(text, markup()))}
 
 
-def _without(residues: dict[Path, Residue], arguments: Object, site: Site) -> Rewrite | None:
+def _without_residues(
+    residues: dict[Path, Residue], arguments: Object, site: Site
+) -> Rewrite | None:
     """`arguments` without those of the `residues` that are not data.
 
     Raises a Refusal if one of them may be data and may as well be a parser's mistake.
@@ -176,7 +180,7 @@ def _split(key: str, text: str, site: Site) -> list[_Part]:
     parts, start, framed = [], 0, False
     for leak in islice(markup().parameters_in(text, 0, len(text)), len(site.shape.declared) + 1):
         value = leak.kind.value_opener.match(text, skip(_SPACE, text, leak.tag.end()))
-        part = _before(leak, key, text[start : leak.tag.start()], site)
+        part = _part_before(leak, key, text[start : leak.tag.start()], site)
         if value is None or part is None:
             break
         parts.append(part)
@@ -186,8 +190,11 @@ def _split(key: str, text: str, site: Site) -> list[_Part]:
     return [part._replace(text=unframed(part.text)) for part in parts] if framed else parts
 
 
-def _before(leak: ParameterTag, key: str, text: str, site: Site) -> _Part | None:
-    """The parameter `key`, whose `text` runs into `leak`. None if that tag may be its own text."""
+def _part_before(leak: ParameterTag, key: str, text: str, site: Site) -> _Part | None:
+    """The parameter `key`, given the `text` between its start and the opening tag `leak`.
+
+    Returns None if that tag may be a part of the value instead of the start of another parameter.
+    """
     bare = text.rstrip()
     gap = text[len(bare) :]
     if "\n" in gap and gap.strip("\r\n") and site.shape.accepts(site.draft.objects[0]):
@@ -200,7 +207,7 @@ def _before(leak: ParameterTag, key: str, text: str, site: Site) -> _Part | None
     return _Part(key, text, False) if is_next and not _XML_OPENER.match(leak.tag[0]) else None
 
 
-def _closes_itself(result: Object, arguments: Object) -> bool:
+def _has_key_as_closer(result: Object, arguments: Object) -> bool:
     """Whether a part that was split off holds its own name as a closer."""
     parts = {key: part for key, part in result.items() if part != arguments.get(key)}
     return any(f"</{key}>" in part for key, part in parts.items())

@@ -30,9 +30,11 @@ _MAX_TYPO_TARGETS = 16
 
 @dataclass(slots=True)
 class UnknownKey:
-    """A key without its stray markup, the object's shape, and the required properties it lacks.
+    """What the rename rules know about one unknown key.
 
-    `alias` is the property that the profile says the key stands for.
+    `bare` is the key without stray markup, and `folded` is that without case and separators.
+    `shape` is the object's schema, and `missing` the required properties that it lacks. `alias` is
+    the property that the profile says the key stands for.
     """
 
     bare: str

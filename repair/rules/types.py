@@ -44,7 +44,7 @@ def string_to_number(value: Json, site: Site) -> Json:
     Example('t {"force": "True"}', 't {"force":true}'),
 )
 def string_to_literal(value: Json, site: Site) -> Json:
-    """It spells the literal."""
+    """The string is exactly that word, apart from case and white space around it."""
     if not isinstance(value, str):
         return NO
     word = value.strip()
@@ -145,7 +145,7 @@ def list_to_item(value: Json, site: Site) -> Json:
     Example('t {"tags": {"item": "a"}}', 't {"tags":["a"]}'),
 )
 def item_wrapper(value: Json, site: Site) -> Json:
-    """It is how XML writes a list."""
+    """XML writes a list as `<item>` elements, which a server's parser turns into this object."""
     if not isinstance(value, dict) or "array" not in site.shape.kinds:
         return NO
     if not _is_item_wrapper(value, site.shape.item(0)):
@@ -175,7 +175,10 @@ UNQUOTING = (string_to_number, string_to_literal, string_to_container, item_brac
 
 
 def splits_a_row(sent: list[Json], mended: list[Json], site: Site) -> bool:
-    """Whether neighbours each became a list: [1, 2] may mean [[1, 2]] as well as [[1], [2]]."""
+    """Whether two neighbouring items were each wrapped in a list of their own.
+
+    That has two readings: [1, 2] may mean [[1, 2]] as well as [[1], [2]].
+    """
     shape = site.shape
     wrapped = {
         at
@@ -205,7 +208,11 @@ def _is_item_wrapper(value: Object, item: Shape) -> bool:
 
 
 def _is_one_item(value: Object, item: Shape) -> bool:
-    """An open item takes any object, so {"rows": [...]} needs more than fitting."""
+    """Whether an object that stands in place of a list is one of its items.
+
+    An open item schema accepts any object, even a wrapper such as `{"rows": [...]}`. So the object
+    must also have a declared key or, if none is declared, a value that is no list or object.
+    """
     if not value or _is_item_wrapper(value, item):
         return False
     if item.declared:

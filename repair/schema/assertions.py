@@ -54,7 +54,8 @@ def evaluable(schema: Node) -> Node:
 
 
 def _types(declared: Json) -> list[str]:
-    """No types at all if one of the names is unknown."""
+    """The JSON Schema names for a `type` keyword. If one is unknown the list is empty: any type
+    fits."""
     names = declared if isinstance(declared, list) else [declared]
     types = {_TYPES.get(str(name).lower().partition("[")[0], "") for name in names}
     return [] if "" in types else sorted(types)

@@ -17,7 +17,8 @@ _OLD_DRAFT = re.compile(r"/draft-0([3467])/")
 _AFTER_DRAFT_7 = frozenset(
     ("prefixItems", "dependentRequired", "dependentSchemas", "minContains", "maxContains")
 ) | {*UNEVALUATED}
-# Where a looser subschema makes the whole stricter, with the keyword that then has to go.
+# Under these keywords, making a subschema looser makes the whole schema stricter. Each is mapped to
+# the keyword that must be removed if one of its subschemas was loosened.
 _NEGATING = {"oneOf": "oneOf", "not": "not", "if": "if", "contains": "maxContains"}
 
 
@@ -121,7 +122,11 @@ class _Normaliser:
         return node
 
     def _defaulted(self, schema: Json) -> bool:
-        """A strict client gets its null default written out instead: see `strict-null`."""
+        """Whether a property has a default, and so may be absent although it is required.
+
+        Under `strict: true` a null default does not count, since the rule `strict-null` writes it
+        out.
+        """
         for candidate in (schema, self._references.target(schema)):
             if isinstance(candidate, dict) and "default" in candidate:
                 is_null = candidate["default"] is None and _nullable(candidate)

@@ -100,7 +100,11 @@ class Shape:
         return [] if self._extras else self.undeclared(value)
 
     def undeclared(self, value: dict[str, Json]) -> list[str]:
-        """The leftover keys, and those that only `additionalProperties: true` lets in."""
+        """The keys of `value` that no property, pattern or schema for additional properties
+        describes.
+
+        Unlike `leftover`, this includes keys that only `additionalProperties: true` allows.
+        """
         if value.keys() <= self.properties.keys() or any(self._extras):
             return []
         return [key for key in value if key not in self.properties and not self._matching(key)]
@@ -214,7 +218,10 @@ class Shape:
 
     @cached_property
     def _options(self) -> list[list["Shape"]]:
-        """Each union's branches by themselves. Unlike `branches`, these do not multiply."""
+        """The branches of each union, without the rest of this shape.
+
+        Their number is the sum over the unions, whereas splitting by `branches` gives the product.
+        """
         return [[self.schema.shape([node]) for node in union] for union in self._unions]
 
     @cached_property

@@ -13,7 +13,8 @@ class Tool:
         parameters = function.get("parameters")
         self.parameters: dict[str, Json] = parameters if isinstance(parameters, dict) else {}
         self._strict = function.get("strict") is True
-        # Zod and its like close every object without meaning to, and sign their work.
+        # Generators such as Zod write `additionalProperties: false` on every object, whether or not
+        # the author wanted that. They can be recognised by the `$schema` key that they add.
         self._closed_by_generator = "$schema" in self.parameters and not self._strict
         self._schemas: dict[bool, Schema] = {}
 

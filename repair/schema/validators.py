@@ -12,7 +12,8 @@ from repair.schema.nodes import IN_PLACE, INSIDE, UNEVALUATED, Node, descend, wi
 from repair.values import Json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Closing an object under one of these would change which values are valid in other ways.
+# The keywords under which objects may be closed. The four that are left out only test a value, so
+# closing an object there would do more than reject unknown keys.
 _CLOSABLE = (IN_PLACE | INSIDE) - {"not", "if", "contains", "propertyNames"}
 _DEEP = IN_PLACE | {"$ref", *UNEVALUATED}
 
@@ -46,7 +47,11 @@ class Validators:
 
     @cached_property
     def _by_node(self) -> Draft202012Validator:
-        """Each node is a property of this one. Apart, each would compile all definitions again."""
+        """One validator that has every node of the schema as a property, named by the node's
+        identity.
+
+        A validator for each node would compile all the definitions again each time.
+        """
         nodes = descend([self._root, *self._defs.values()])
         return _compile({"properties": {str(id(n)): n for n in nodes}, "$defs": self._defs})
 
@@ -56,9 +61,9 @@ def matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def complaints(node: Node, value: Json) -> list[str]:
-    """The validator's words on what `node` itself asks, and asks of each value inside.
+    """The validator's messages about `node`'s own keywords and those of its direct children.
 
-    It would list the errors under a union or a reference in exponential time and memory.
+    Unions and references are left out, since listing the errors under them takes exponential time.
     """
     own = _without(node, _DEEP)
     shallow = with_children(own, lambda child: _without(child, _DEEP | INSIDE), INSIDE)

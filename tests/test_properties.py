@@ -126,7 +126,8 @@ def delivers_at_least(share):
 def test_a_valid_call_keeps_its_bytes(call, ascii_only, indent):
     text = json.dumps(call[1], ensure_ascii=ascii_only, indent=indent)
     outcome = Toolset([tool("t", call[0])]).repair("t", text)
-    assert suspected(text) or (isinstance(outcome, Clean) and outcome.calls[0].arguments == text)
+    is_unchanged = isinstance(outcome, Clean) and outcome.calls[0].arguments == text
+    assert is_unchanged or suspected(text, call[1])
 
 
 @delivers_at_least(0.85)

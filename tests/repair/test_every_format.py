@@ -17,7 +17,7 @@ import pytest
 from repair import Call, Clean, Toolset, Unrepairable, tokens
 from repair.dialects.formats import FORMATS
 from tests import leaked
-from tests.dialects import DIALECTS, own_tags
+from tests.dialects import DIALECTS, JSON_DIALECTS, own_tags
 
 SEED = os.environ.get("FORMAT_SEED", "0")
 IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"
@@ -153,13 +153,15 @@ def delivered(name, arguments):
 
 
 ROWS = {row.family: row for row in FORMATS}
+# The rows already spell most JSON dialects, so those are added only in a deep run.
+SOURCES = [*ROWS, *(name for name in DIALECTS if IS_DEEP or name not in JSON_DIALECTS)]
 DAMAGES = [tag_dropped, tag_doubled, tag_cut_short, control_tokens_stripped]
 DELIMITERS = [tokens.GEMMA_QUOTE, tokens.MINIMAX_NAMESPACE]
 CLOSERS = {**{family: closers_of(row) for family, row in ROWS.items()}, "delimiters": DELIMITERS}
 MARKUP = {**{family: markup_of(row) for family, row in ROWS.items()}, "delimiters": DELIMITERS}
 
 
-@pytest.mark.parametrize("source", [*ROWS, *DIALECTS])
+@pytest.mark.parametrize("source", SOURCES)
 def test_a_damaged_call_in_text_is_the_true_call_or_none(source):
     wrong = []
     for sample, dice in samples(source):

@@ -14,6 +14,7 @@ from repair.values import MAX_DEPTH, Json
 
 _NAMESPACE = tokens.MINIMAX_NAMESPACE
 _LIST_ITEM = "item"
+_OWN_TAG = re.compile(r"\w*(?:tool_call|arg_key|arg_value)")
 
 
 def elements(source: Source, opener: Opener) -> ParsedBody:
@@ -38,22 +39,31 @@ def elements(source: Source, opener: Opener) -> ParsedBody:
 
 
 def _flat(source: Source, pos: int) -> list[Field]:
-    """Any tags inside a value are its text."""
+    """Read elements whose values are plain text. Any tags inside a value are a part of it."""
     fields = []
     while tag := source.markup.element.match(source.text, pos):
         key = tag["key"]
+        if _OWN_TAG.fullmatch(key):  # a format's own tag, in a call that has lost some others
+            raise unclear(key)
         end = source.text.find(f"</{key}>", tag.end())
         if end < 0:
             raise cut_off()
         value, pos = source.text[tag.end() : end], end + len(f"</{key}>")
-        if re.search(rf"<{re.escape(key)}[\s>]", value):  # that closer may be the inner one's
+        # The value opens an element of the same name, so the closer that we found may belong to
+        # that.
+        if re.search(rf"<{re.escape(key)}[\s>]", value):
+            raise unclear(key)
+        if value.endswith(_NAMESPACE):  # only some of MiniMax's tags have kept their token
             raise unclear(key)
         fields.append(Field(key, value, pos, margin_at(source.text, tag.start("key") - 1)))
     return fields
 
 
 def _nested(source: Source, pos: int, depth: int) -> tuple[Json, int]:
-    """A token before each tag tells tags from text, so these values may be objects and lists."""
+    """Read MiniMax M3's elements, whose values may be objects and lists.
+
+    The model writes a control token before each tag, so a tag cannot be confused with text.
+    """
     if depth == MAX_DEPTH:
         raise Refusal(TOO_LARGE, "the parameters are nested too deeply")
     members: dict[str, Json] = {}

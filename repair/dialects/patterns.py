@@ -1,5 +1,6 @@
 """The table of formats, compiled. Each pattern is built when it is first needed."""
 
+import html
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -19,16 +20,19 @@ from repair.dialects.templates import (
     either,
     mark_of,
     pattern_of,
+    without_its_start,
     word_of,
 )
 from repair.tokens import QUOTATIONS
 
 _ROW = "row"
-# Every repeat in an opener is bounded, so that text is never held for long on a mere chance.
+_ENTITY = re.compile("&(?:amp|quot|lt|gt);")
+# Every repetition in an opener's pattern is bounded, so that a stream is never held for long by
+# text that only might become an opener.
 _GAP = r"\s{0,32}+"
 _ENCLOSURE = either(
     [
-        tokens.any_of(*QUOTATIONS, *tokens.CHANNELS),
+        tokens.any_of(*QUOTATIONS, *tokens.CHANNELS, tokens.HARMONY_ANSWER),
         tokens.THOUGHT_PATTERN,
         tokens.THOUGHT_END_PATTERN,
     ]
@@ -38,7 +42,9 @@ _IMPROVISED = rf"(?:<(?P<tag>{_TAG_NAME})>|<\?[^<>\n]{{0,64}}>)"
 _ELEMENT = rf"(?P<namespace>{re.escape(tokens.MINIMAX_NAMESPACE)})?<(?P<key>{_TAG_NAME})>"
 _INNER_FENCE = rf"(?:(?P<inner_fence>```)\w{{0,16}}+{_GAP})?"
 _FENCE = r"(?:(?P<fence>`{3,8}+|~{3,8}+)[\w\-]{0,16}+\s{1,32}+)?"
-_OPENS_NOTHING = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\|)"
+# These tokens are never taken as a part of the call after them. The last one completes Kimi K3's
+# `<|close|>think<|sep|>`, which a client may need in order to find the end of the thought.
+_MAY_BE_IN_LEAD = rf"(?!{_ENCLOSURE}|{tokens.MESSAGE_END_PATTERN}<\||(?<=think)<\|sep\|>)"
 _OBJECT = r"\{\s{0,64}+"
 _FIRST_MEMBER = (
     rf"[\"']?(?P<key>{NAME})[\"']?\s{{0,8}}:\s{{0,64}}+"
@@ -49,13 +55,15 @@ _PYTHON_LIST = rf"\[{_GAP}[\"']?(?P<name>{NAME})\("
 
 @dataclass(frozen=True, slots=True)
 class Parameter:
-    """One kind of tags, compiled, and the row that has them."""
+    """The compiled patterns for one format's parameter tags, and the row that they come from."""
 
     row: Format
     tags: Tags
     opener: re.Pattern[str]
     closer: str
     value_opener: re.Pattern[str]
+    # What is left of the opener when it has lost its first characters or its control tokens.
+    damaged_opener: re.Pattern[str]
 
 
 class ParameterTag(NamedTuple):
@@ -66,7 +74,8 @@ class ParameterTag(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self.tag["key"]
+        """Kimi K3 escapes a key as an XML attribute, so `q&amp;a` is `q&a`."""
+        return _ENTITY.sub(lambda entity: html.unescape(entity[0]), self.tag["key"])
 
 
 class Markup:
@@ -78,9 +87,12 @@ class Markup:
 
     @cached_property
     def candidate(self) -> re.Pattern[str]:
-        """A quick search for where an opener may be. It also finds what the text's end cut short.
+        """A quick pattern for places where an opener may start, even one that the text's end
+        cuts.
 
-        A match of the first kind ends where a line begins, and any other starts with a mark.
+        A match is of one of two kinds. Either it ends at the start of a line that may be a call,
+        and then its only group has matched, or it starts at the first characters of some format's
+        markup.
         """
         word = r"[\w.:\\\-]{1,256}+(?:[(\[<]|\s{0,32}+(?:[{<`]|\Z))"
         marks = {*map(mark_of, self._openers), *tokens.SPECIAL_MARKS, *tokens.USUAL_THOUGHT_ENDS}
@@ -101,7 +113,7 @@ class Markup:
         wrapper = self._by_row(row.wrappers for row in self.rows)
         head = self._by_row(row.heads for row in self.rows)
         bare_head = self._by_row(row.bare_heads for row in self.rows)
-        token = rf"{_OPENS_NOTHING}(?:{tokens.STRAY_PATTERN}|{_IMPROVISED})"
+        token = rf"{_MAY_BE_IN_LEAD}(?:{tokens.STRAY_PATTERN}|{_IMPROVISED})"
         lead = rf"(?>(?P<wrapper>{wrapper})|{token}){_GAP}"
         named = rf"(?:(?P<head>{head})|{bare_head}|(?P<name>{NAME}))"
         body = (
@@ -120,7 +132,7 @@ class Markup:
         headless = (
             rf"(?(wrapper)(?P<tagged>{self.any_parameter})(?!{_GAP}{self.any_parameter})|(?!))"
         )
-        thought = rf"(?P<thought>{tokens.any_of(*tokens.CHANNELS)})"
+        thought = rf"(?P<thought>{tokens.any_of(*tokens.CHANNELS, *tokens.PREAMBLES)})"
         call = rf"(?P<call>{headless}|{named}(?:{body}|{other})|{nameless})"
         return regex.compile(rf"{_FENCE}(?:{lead}){{0,6}}?(?:{thought}|{call})")
 
@@ -149,6 +161,7 @@ class Markup:
                 re.compile(pattern_of(tags.opener)),
                 pattern_of(tags.closer),
                 re.compile(pattern_of(tags.value_opener)),
+                re.compile(rf"{pattern_of(without_its_start(tags.opener))}(?<!\w(?=\w))"),
             )
             for row in self.rows
             if (tags := row.parameters)
@@ -170,9 +183,17 @@ class Markup:
 
     @cached_property
     def parameter_words(self) -> frozenset[str]:
-        """Each parameter's tag holds one of these, however it is escaped."""
+        """Words, such as `arg_key`, of which every parameter tag holds one. They allow a quick
+        test."""
         tags = (row.parameters for row in self.rows if row.parameters)
         return frozenset(word_of(tag) for each in tags for tag in (each.opener, each.closer))
+
+    @cached_property
+    def other_closer_marks(self) -> frozenset[str]:
+        """The first characters of each closer that has no angle bracket, such as `[/TOOL`."""
+        tags = (row.parameters.closer for row in self.rows if row.parameters)
+        closers = (*tags, *(closer for row in self.rows for closer in row.closers))
+        return frozenset(mark_of(closer)[:6] for closer in closers if "<" not in closer)
 
     @cached_property
     def any_value_closer(self) -> str:
@@ -180,7 +201,7 @@ class Markup:
 
     @cached_property
     def value_opener(self) -> re.Pattern[str]:
-        """Whatever may stand before a raw value."""
+        """Any tag or delimiter after which a raw value may begin."""
         delimiter = tokens.any_of(*tokens.STRING_DELIMITERS)
         return re.compile(f"{self.any_parameter}|{self.any_opener}|{delimiter}|<{_TAG_NAME}>")
 
@@ -195,7 +216,11 @@ class Markup:
 
     @cached_property
     def leftover(self) -> str:
-        """A token after an attempt that begins nothing, or a wrapper with nothing in it."""
+        """A pattern for markup that may be removed with the call before it.
+
+        That is a stray token that does not begin a call, a thought or a result, or an empty
+        wrapper.
+        """
         begins = f"{_ENCLOSURE}|{tokens.RESULT_PATTERN}|{self.any_opener}|{self.any_parameter}"
         begins += f"|{self.any_value_closer}"
         wrapper = any_template(each for row in self.rows for each in row.wrappers)

@@ -17,7 +17,7 @@ import pytest
 from repair import Call, Clean, Toolset, Unrepairable, tokens
 from repair.dialects.formats import FORMATS
 from tests import leaked
-from tests.dialects import DIALECTS, JSON_DIALECTS, own_tags
+from tests.support.dialects import DIALECTS, JSON_DIALECTS, own_tags
 
 SEED = os.environ.get("FORMAT_SEED", "0")
 IS_DEEP = os.environ.get("HYPOTHESIS_PROFILE") == "deep"

@@ -6,8 +6,8 @@ import re
 import pytest
 
 from repair import Rescuer, Toolset, Unrepairable
-from tests.dialects import DIALECTS
-from tests.leaked import TOOLS, read_every_way
+from tests.support.dialects import DIALECTS
+from tests.support.leaked import TOOLS, read_every_way
 
 LIST = ("bash", {"command": "ls"})
 KIMI = DIALECTS["kimi-k3"](*LIST) + "<|close|>message<|sep|>"

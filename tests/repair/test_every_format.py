@@ -16,7 +16,7 @@ import pytest
 
 from repair import Call, Clean, Toolset, Unrepairable, tokens
 from repair.dialects.formats import FORMATS
-from tests import leaked
+from tests.support import leaked
 from tests.support.dialects import DIALECTS, JSON_DIALECTS, own_tags
 
 SEED = os.environ.get("FORMAT_SEED", "0")

@@ -85,7 +85,7 @@ class Backend:
         self.script, self.seen = [says("Hi")], []
         # Answers to the proxy's own requests, which are not part of the script.
         self.own, self.asked = {"/v1/models": fails(404, {})}, []
-        self.own |= dict.fromkeys(("/tokenize", "/api/ps"), fails(404, {}))
+        self.own["/tokenize"] = fails(404, {})
         self.own |= dict.fromkeys(("/v1/messages", "/v1/responses"), fails(400, {}))
 
     def is_a(self, owner, model="m"):
@@ -103,6 +103,8 @@ class Backend:
         if self.raw:
             return await self.raw(request)
         step = self.script[min(len(self.seen), len(self.script) - 1)]
+        if request.path == "/api/ps" and not callable(step):  # a reply is only for a generation
+            return web.Response(status=404)
         self.seen.append(
             Seen(request.method, request.raw_path, request.headers, await request.read())
         )

@@ -24,6 +24,7 @@ def play(path, fields, pieces):
     pieces = (piece if isinstance(piece, bytes) else piece.encode() for piece in pieces)
     out = [b"".join(map(encoder.write, reader.feed(piece))) for piece in pieces]
     rest = b"".join(map(encoder.write, reader.end()))
+    reader.holder.failure = None  # what came before a broken event is compared too
     with pytest.raises(StopIteration) as stop:
         next(settle(plan.context, reader.answer()))
     ending = stop.value.value.conclusion

@@ -359,8 +359,8 @@ async def test_a_stream_is_opened_for_a_silent_backend(start, backend, protocol,
     backend.will(late(GOOD | {"content": "On it.", "reasoning": "Hm."}))
     got = await rig.ask((protocol, True))
     assert (got.text, got.calls, got.prompt_tokens) == ("On it.", SEVEN, 5)
-    backend.will(late(fails(500, {"error": {"message": "out of memory"}})))
-    with pytest.raises(ERRORS, match="out of memory"):
+    backend.will(late(fails(400, {"error": {"message": "no such adapter"}})))
+    with pytest.raises(ERRORS, match="no such adapter"):
         await rig.ask((protocol, True))
     assert await stalls(rig) == {"silence": (2, 1, 0, 0)}
 

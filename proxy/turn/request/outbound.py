@@ -44,7 +44,7 @@ _ABOUT = {
     Peek: rf"logprob|token_ids|response_messages|{_UNKNOWN_FIELD}",
     CountTokens: rf"stream_options|include_usage|{_UNKNOWN_FIELD}",
     Streamed: r"\bstream(?!_)",
-    LimitTokens: r"token|context",
+    LimitTokens: rf"max_\w*tokens|{_AMPLE_LIMIT.tokens}|(?:completion|output) tokens",
 }
 
 

@@ -3,8 +3,7 @@
 The numbers are those of docs/rules.md.
 """
 
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Mapping
 
 from repair import conform, refusals
 from repair.coaching import coach
@@ -103,7 +102,7 @@ def _judge(
         if valid and not suspect and schema.validators.fits_closed(value):
             return Clean((Call(name, arguments),))  # the path of most calls: no step could apply
 
-    texts = cache(lambda: tuple(seen))
+    texts = _read_once(seen)
     draft, fault = _run(Draft(tools, posture, ending, name, arguments, Sources(), Notes(), texts))
     if fault is None:
         faults = [problem.as_fault() for problem in draft.notes.problems]
@@ -113,6 +112,18 @@ def _judge(
         # came.
         return Clean((Call(name, arguments),))
     return _refused(name, draft, [fault])
+
+
+def _read_once(seen: Iterable[str]) -> Callable[[], tuple[str, ...]]:
+    """`seen` is read only if a rule asks for it. `functools.cache` takes too long to set up."""
+    kept: list[tuple[str, ...]] = []
+
+    def texts() -> tuple[str, ...]:
+        if not kept:
+            kept.append(tuple(seen))
+        return kept[0]
+
+    return texts
 
 
 def _run(draft: Draft) -> tuple[Draft, Fault | None]:

@@ -7,6 +7,7 @@ parsed form, which only the protocol's own encoder reads.
 
 from collections.abc import Sequence
 from enum import Enum
+from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -28,6 +29,7 @@ class Finish(Enum):
 CUTS = (Finish.LENGTH, Finish.HALTED)
 
 
+@lru_cache(maxsize=32)
 def finish_of(reason: str | None) -> Finish | None:
     """The meaning of a finish reason in any protocol. The library reads the same table."""
     return Finish(finish_kind(reason) or "other") if reason else None

@@ -17,7 +17,7 @@ from proxy.model.reply import Answer, Reply
 from proxy.model.settings import MAX_HELD_BYTES
 from proxy.model.verdict import Deliver, Settled, Stall
 from proxy.server import offload
-from proxy.server.backend_state import Services
+from proxy.server.backend_state import ModelRecord, Services
 from proxy.server.cut_prompts import CutWatch
 from proxy.server.forwarder import Forwarder, Sent, Streaming, Whole
 from proxy.server.inspection import Plan
@@ -46,12 +46,20 @@ _LONGEST_PAUSE = 60
 
 class Exchange:
     def __init__(
-        self, http: web.BaseRequest, plan: Plan, services: Services, responder: Responder
+        self,
+        http: web.BaseRequest,
+        plan: Plan,
+        services: Services,
+        known: ModelRecord,
+        responder: Responder,
     ) -> None:
         self._http, self._plan, self._services, self._responder = http, plan, services, responder
         self._context, self._profile = plan.context, plan.context.profile
-        self._forwarder, self._record = Forwarder(http, plan, services), current_request.get()
-        self._cuts = CutWatch(http, plan, services.backends, self._forwarder.known)
+        self._forwarder, self._record = (
+            Forwarder(http, plan, services, known),
+            current_request.get(),
+        )
+        self._cuts = CutWatch(http, plan, services.backends, known)
         self._retry_after: dict[str, str] = {}  # as the backend answered our last re-ask
         self._turns: list[tuple[Answer, Settled]] = []  # those that have been settled
 

@@ -16,7 +16,7 @@ from proxy.model.errors import ApiError, BackendError
 from proxy.model.events import Failed
 from proxy.model.reply import Answer, Reply
 from proxy.server import offload
-from proxy.server.backend_state import Services
+from proxy.server.backend_state import ModelRecord, Services
 from proxy.server.inspection import Plan
 from proxy.server.when_to_translate import Unserved, lack_shown_by
 from proxy.turn.known.servers import is_parser_error
@@ -71,13 +71,15 @@ _NextTries = Callable[[BackendError, _Prepared], Iterator[Workarounds]]
 
 
 class Forwarder:
-    def __init__(self, http: web.BaseRequest, plan: Plan, services: Services) -> None:
+    def __init__(
+        self, http: web.BaseRequest, plan: Plan, services: Services, known: ModelRecord
+    ) -> None:
         self._http, self._plan, self._context = http, plan, plan.context
         self._backends, self._state = services.backends, services.backend_state
         self._telemetry, self._profile = services.telemetry, plan.context.profile
         self._model = plan.editor.request.model
-        self.known = self._state.record_of(self._profile, self._model)
-        self._workarounds = self.known.workarounds(plan.context.allowed)
+        self._known = known
+        self._workarounds = known.workarounds(plan.context.allowed)
         if refused := self._state.known_refusals(self._profile):
             refused |= self._workarounds.refused
             self._workarounds = replace(self._workarounds, refused=refused)
@@ -214,7 +216,7 @@ class Forwarder:
     def _learn(self, workarounds: Workarounds) -> None:
         if workarounds is not self._workarounds:
             self._workarounds, self._context.refused_extras = workarounds, workarounds.refused
-            self.known.learn(self._context.allowed, workarounds)
+            self._known.learn(self._context.allowed, workarounds)
 
     async def _detokenized(self, reply: Reply) -> Reply:
         body = rawjson.dumps({"model": self._model, "tokens": reply.token_ids})

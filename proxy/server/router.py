@@ -3,13 +3,14 @@
 import asyncio
 import json
 import logging
+from collections.abc import Awaitable
 
 from aiohttp import web
 from msgspec.structs import replace
 
 from proxy.model.errors import ApiError
 from proxy.server import offload, when_to_translate
-from proxy.server.backend_state import ModelRecord, Services
+from proxy.server.backend_state import Services
 from proxy.server.exchange import Exchange, asked_pause
 from proxy.server.inspection import Inspector, Plan
 from proxy.server.responder import Responder
@@ -34,6 +35,9 @@ class Router:
     ) -> None:
         self._http, self._plan, self._inspector, self._services = http, plan, inspector, services
         self._responder = Responder(http, plan, services.settings)
+        self._known = services.backend_state.record_of(
+            plan.context.profile, plan.editor.request.model
+        )
 
     async def serve(self) -> web.StreamResponse:
         try:
@@ -47,8 +51,7 @@ class Router:
         context, path = self._plan.context, self._http.path
         if context.request.protocol not in TRANSLATIONS:
             return await self._exchange(self._plan)
-        known = self._known()
-        lacks = known.lacks.get(path, frozenset())
+        lacks = self._known.lacks.get(path, frozenset())
         when_to_translate.check_the_stored_response(context, lacks)
         if when_to_translate.must_translate(context, lacks):
             return await self._in_chat(*await self._translated())
@@ -68,7 +71,7 @@ class Router:
             # While a server restarts, its gateway answers 404 on every route. So the lack is
             # remembered only if chat has worked.
             if response.status == 200 and not current_request.get().error:
-                known.note_lack(path, unserved.lack)
+                self._known.note_lack(path, unserved.lack)
             return response
 
     async def _in_chat_after_a_404(self) -> web.StreamResponse:
@@ -84,11 +87,11 @@ class Router:
         await asyncio.sleep(pause + _PAUSE_MARGIN)
         return await self._exchange(plan)
 
-    async def _exchange(self, plan: Plan) -> web.StreamResponse:
-        return await Exchange(self._http, plan, self._services, self._responder).run()
+    def _exchange(self, plan: Plan) -> Awaitable[web.StreamResponse]:
+        return Exchange(self._http, plan, self._services, self._known, self._responder).run()
 
     async def _in_chat(self, chat: ChatRequest, plan: Plan) -> web.StreamResponse:
-        if chat.tools.left_out and "tools left out" not in (warned := self._known().warned):
+        if chat.tools.left_out and "tools left out" not in (warned := self._known.warned):
             warned.add("tools left out")
             tools = json.dumps(listed([clip(each) for each in chat.tools.left_out]))
             log.warning("only a server can run %s, so it is left out of translated requests", tools)
@@ -124,12 +127,6 @@ class Router:
         headers = with_a_bearer_key(end_to_end(http.headers, REWRITTEN))
         return await self._services.backend_state.late_system_place(
             plan.context.profile, plan.editor.request.model, http.rel_url.raw_path, headers
-        )
-
-    def _known(self) -> ModelRecord:
-        plan = self._plan
-        return self._services.backend_state.record_of(
-            plan.context.profile, plan.editor.request.model
         )
 
 

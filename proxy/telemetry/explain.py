@@ -6,7 +6,6 @@ Both hold names and rule ids, and never an argument's value.
 import json
 import logging
 from collections.abc import Sequence
-from itertools import groupby
 
 from proxy.model import rules
 from proxy.model.hints import HintRow, recorded_hints, rule_hints
@@ -71,15 +70,19 @@ def turn(record: RequestRecord, turn: Turn) -> None:
     record.last_resort, record.reask_results = turn.ending, tuple(turn.reask_results)
     if turn.profile.observe and turn.settled.outcome != "clean":
         record.would_be = turn.settled.outcome
-    for steps in by_subject(turn.steps):
-        first, hints = steps[0], _masked(turn, steps)
+    subjects = [(steps[0], _masked(turn, steps)) for steps in by_subject(turn.steps)]
+    for first, hints in subjects:
         # The story's last resort stands for the error call, and a stall may have named the doubt.
         known = {step["rule"] for step in record.steps} if first.about == "doubt" else ()
         news = (h for h in hints if h["rule"] != rules.ERROR_CALL.id and h["rule"] not in known)
         record.note(first.outcome, first.attempt, news)
-    logged = (step for step in turn.steps if step.about != "doubt")
-    for _, line in groupby(logged, lambda step: (step.attempt, id(step.verdict), step.call)):
-        _log_line(turn, list(line))
+    lines: dict[tuple[object, ...], tuple[Step, list[HintRow]]] = {}
+    for first, hints in subjects:
+        if first.about != "doubt":
+            key = first.attempt, id(first.verdict), first.call
+            lines.setdefault(key, (first, []))[1].extend(hints)
+    for first, hints in lines.values():
+        _log_line(turn, first, hints)
 
 
 def _masked(turn: Turn, steps: list[Step]) -> list[HintRow]:
@@ -87,10 +90,10 @@ def _masked(turn: Turn, steps: list[Step]) -> list[HintRow]:
     return recorded_hints(steps, turn.allowed, tool)
 
 
-def _log_line(turn: Turn, steps: list[Step]) -> None:
+def _log_line(turn: Turn, first: Step, hints: list[HintRow]) -> None:
     """Log the rows about one call, or those about one reply as a whole. A clean call has none."""
-    first, verdict = steps[0], steps[0].verdict
-    if hints := _masked(turn, steps):
+    verdict = first.verdict
+    if hints:
         is_faulty_reply = verdict and first.about != "call" and (verdict.problem or verdict.stall)
         outcome = "refused" if is_faulty_reply else first.outcome
         _log_changes(outcome, turn.model, first.attempt, hints, turn.profile)

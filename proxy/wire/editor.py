@@ -23,7 +23,6 @@ _PEEK_KEYS = {
     "token ids": "return_token_ids",
     "messages": "enable_response_messages",
 }
-_VLLMS_USUAL_EDIT = (edits.Peek("token ids"),)
 _AUTO = ToolChoice()
 
 
@@ -53,11 +52,6 @@ class Editor(ABC):
         self.body = body
         self.request, self.raw_tools = skimmed or self._skim(body)
 
-    def fields_but_tools(self) -> Fields:
-        """The parsed request, for a translation. The tools are converted from `raw_tools`."""
-        members = rawjson.members(self.body)
-        return {key: parsed(value) for key, value in members.items() if key != "tools"}
-
     def tools(self) -> list[DeclaredTool]:
         """An entry that cannot be read declares nothing."""
         entries = rawjson.loads(self.raw_tools)
@@ -75,11 +69,9 @@ class Editor(ABC):
 
     def edit(self, wanted: Sequence[Edit], mends: Sequence[Edit] = ()) -> tuple[bytes, list[int]]:
         """The body with all these edits, and the places in `mends` of those that changed it."""
-        if not mends and tuple(wanted) == _VLLMS_USUAL_EDIT:
-            # Every request to vLLM gets this edit, so it is appended without a parse. If the key
-            # then stands twice, vLLM takes the last.
+        if not mends and wanted and (added := self._as_new_members(wanted)):
             start = memoryview(self.body)[: self.body.rindex(b"}")]
-            return b"".join((start, b',"return_token_ids":true}')), []
+            return b"".join((start, b",", rawjson.dumps(added)[1:])), []
         fields = original = rawjson.members(self.body)
         for edit in wanted:
             fields = self._edited(fields, edit)
@@ -91,6 +83,22 @@ class Editor(ABC):
             except rawjson.UNREADABLE as error:
                 rawjson.log_unreadable("a request that needs a mend", error)
         return self.body if fields is original else rawjson.dumps(fields), made
+
+    def _as_new_members(self, wanted: Sequence[Edit]) -> Fields | None:
+        """The members to append, if that is all that these edits need. It spares a parse.
+
+        Every request to vLLM asks for token ids. If that key then stands twice, vLLM takes the
+        last.
+        """
+        added: Fields = {}
+        for edit in wanted:
+            lacks_a_limit = self.request.is_translated and self.request.token_limit is None
+            if edit != edits.Peek("token ids") and not (
+                isinstance(edit, edits.LimitTokens) and lacks_a_limit
+            ):
+                return None
+            added = self._edited(added, edit)
+        return added
 
     def _edited(self, fields: Fields, edit: Edit) -> Fields:
         """The request's fields after one edit. If that changes nothing, it is the very same

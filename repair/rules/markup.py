@@ -49,8 +49,9 @@ MARKUP = Rewrites("markup")
 
 def suspected(text: str, value: Json) -> bool:
     """A quick test of `value`, read from `text`. If it is False, this step has nothing to do."""
-    marks = ("<", "\\u003", *markup().other_closer_marks)  # Go's encoder escapes `<`
-    return any(mark in text for mark in marks) and any(map(_may_hold_markup, strings_in(value)))
+    has_a_mark = "<" in text or "\\u003" in text  # Go's encoder escapes `<`
+    has_a_mark = has_a_mark or any(map(text.__contains__, markup().other_closer_marks))
+    return has_a_mark and any(map(_may_hold_markup, strings_in(value)))
 
 
 def _may_hold_markup(text: str) -> bool:

@@ -1,8 +1,9 @@
 """The parts of a chat request, for a translation to build it from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import msgspec
 from msgspec import Raw, Struct, structs
 
 from proxy.model import Json
@@ -10,7 +11,7 @@ from proxy.model.calls import DeclaredTool
 from proxy.model.request import ChatStyle
 from proxy.wire import rawjson
 from proxy.wire.chat.editor import ChatEditor
-from proxy.wire.editor import Editor
+from proxy.wire.editor import Editor, parsed
 from repair.internal import clip, listed, quoted
 
 Fields = dict[str, Json]
@@ -41,7 +42,7 @@ class ChatTools(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class ChatRequest:
-    """`original` is the client's request without its tools, and `fields` are the chat request's."""
+    """`original` has the client's fields that we have read, and `fields` are the chat request's."""
 
     original: Fields
     fields: Fields
@@ -67,6 +68,31 @@ class ChatRequest:
 
     def with_messages(self, messages: list[Fields]) -> "ChatRequest":
         return replace(self, fields=self.fields | {"messages": messages})
+
+
+def request_reader(*keys: str, **typed: Json) -> Callable[[bytes], Fields]:
+    """A function that parses only the fields which a translation needs, in one pass.
+
+    Those are the shared keys, these `keys`, and the `typed` ones. A type may declare a value `Raw`,
+    so that a long tool result is copied into the chat request without being parsed.
+    """
+    types = dict.fromkeys((*_SHARED_KEYS, *keys), Json) | typed
+    shape = msgspec.defstruct("Request", [(key, kind, None) for key, kind in types.items()])
+    decode = msgspec.json.Decoder(shape, float_hook=Raw).decode
+
+    def read(body: bytes) -> Fields:
+        try:
+            return structs.asdict(decode(body))
+        except ValueError:  # such as a lone surrogate, which only the slower parser takes
+            fields: Fields = rawjson.loads_to_rewrite(body)
+            return fields
+
+    return read
+
+
+def string_or_parsed(value: Json) -> Json:
+    """A string stays as it is, even if it is still `Raw`. Any other value is parsed."""
+    return value if isinstance(value, Raw) and rawjson.opens_with(value, '"') else parsed(value)
 
 
 def no_form_for(what: str, kind: Json) -> Untranslatable:
@@ -132,7 +158,8 @@ def assistant(said: Json, reasoning: str, calls: list[Fields]) -> Fields:
 
 
 def results(answers: Sequence[tuple[str, Json]], style: ChatStyle) -> list[Fields]:
-    """A tool message for each call's id and content, which is a string or a list of parts.
+    """A tool message for each call's id and content, which is a list of parts or a string, perhaps
+    `Raw`.
 
     Few templates take an image in a tool message, so images follow in a user's message. Where
     they follow all of several results, a label says whose they are.

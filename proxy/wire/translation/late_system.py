@@ -9,6 +9,7 @@ from typing import Literal
 from proxy.model import Json
 from proxy.model.request import ChatStyle
 from proxy.wire import rawjson
+from proxy.wire.editor import parsed
 from proxy.wire.translation.chat_request import ChatRequest, Fields, text
 
 Place = Literal["in place", "at the front"]
@@ -39,7 +40,7 @@ def _words_in(content: Json) -> str:
 
 
 def _with_a_note(message: Fields, words: str) -> list[Fields]:
-    note, content = f"<system>{words}</system>", message["content"]
+    note, content = f"<system>{words}</system>", parsed(message["content"])
     if message["role"] == "assistant":
         return [message, {"role": "user", "content": note}]
     both = f"{content}\n\n{note}" if isinstance(content, str) else [*content, text(note)]

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import takewhile
+from typing import TypedDict
 
 from msgspec import Raw
 
@@ -11,7 +13,7 @@ from proxy.model.caching import CacheByText
 from proxy.model.calls import DeclaredTool
 from proxy.model.request import ChatStyle
 from proxy.wire import rawjson
-from proxy.wire.editor import Editor
+from proxy.wire.editor import Editor, parsed
 from proxy.wire.translation import chat_request as chat
 from proxy.wire.translation.chat_request import ChatRequest, ChatTools, Fields, no_form_for
 
@@ -27,8 +29,37 @@ _converted_tools = CacheByText[ChatTools]()
 _Changes = tuple[tuple[str, str], ...]  # the type of each change, and its tool's name
 
 
+class _Block(TypedDict, total=False):
+    type: Json
+    text: Json
+    thinking: Json
+    id: Json
+    name: Json
+    input: Json
+    tool_use_id: Json
+    content: Raw
+    is_error: Json
+    source: Json
+    title: Json
+    context: Json
+    tool: Json
+    tool_name: Json
+
+
+class _Entry(TypedDict, total=False):
+    role: Json
+    content: str | list[_Block] | None
+
+
+_read = chat.request_reader(
+    *("system", "tool_choice", "max_tokens", "stop_sequences"),
+    *("thinking", "output_config", "output_format"),
+    messages=list[_Entry],
+)
+
+
 def to_chat(source: Editor, style: ChatStyle) -> ChatRequest:
-    request = source.fields_but_tools()
+    request = _read(source.body)
     entries = [{"role": "system", "content": request.get("system")}, *request["messages"]]
     _check_latest_turn(entries)
     changes = _tool_changes(entries)
@@ -50,9 +81,12 @@ def to_chat(source: Editor, style: ChatStyle) -> ChatRequest:
 
 
 def _check_latest_turn(entries: Sequence[Fields]) -> None:
-    """A user who has just sent a PDF must learn that the model cannot read it."""
-    latest = next((entry for entry in reversed(entries) if entry["role"] != "system"), {})
-    blocks = _blocks(latest.get("content")) if latest.get("role") == "user" else []
+    """A user who has just sent a PDF must learn that the model cannot read it.
+
+    One that comes with a tool's result was read by the agent, and only becomes a note.
+    """
+    since_the_model = takewhile(lambda entry: entry["role"] != "assistant", reversed(entries))
+    blocks = [b for e in since_the_model if e["role"] == "user" for b in _blocks(e.get("content"))]
     if not any(block["type"] == "tool_result" for block in blocks):
         for block in blocks:
             if _parts_if_any(block) is None and block["type"] not in _NO_CONTENT:
@@ -137,7 +171,7 @@ def _messages(entry: Fields, style: ChatStyle) -> list[Fields]:
                 said += _parts(block)
     if role == "assistant":
         return [chat.assistant(chat.content(said), reasoning, calls)]
-    results = chat.results(answers, style)
+    results = chat.results(answers, style) if answers else []
     return (
         results
         if answers and not said
@@ -154,9 +188,9 @@ def _system(blocks: Sequence[Fields], style: ChatStyle) -> list[Fields]:
 
 def _result(block: Fields, style: ChatStyle) -> Json:
     """A tool result's content: its string as it is, or a list of parts."""
-    content = block.get("content")
+    content = chat.string_or_parsed(block.get("content"))
     needs_a_mark = block.get("is_error") and style.failed_results == "marked"
-    if isinstance(content, str) and not needs_a_mark:
+    if isinstance(content, str | Raw) and not needs_a_mark:
         return content
     parts = []
     for each in _blocks(content):
@@ -168,6 +202,7 @@ def _result(block: Fields, style: ChatStyle) -> Json:
 
 
 def _blocks(content: Json) -> list[Fields]:
+    content = parsed(content)
     return [chat.text(content)] if isinstance(content, str) else content or []
 
 

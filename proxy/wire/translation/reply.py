@@ -25,7 +25,7 @@ ID_PREFIX = "resp_translated_"
 _BY_A_POLICY = ("content_filter", "refusal")
 # A response repeats these fields of its request. Typed clients insist on all of them, so each has
 # the value that stands if the request has none.
-_ECHOED: Fields = {
+ECHOED: Fields = {
     "tool_choice": "auto",
     "parallel_tool_calls": True,
     "truncation": "disabled",
@@ -188,7 +188,7 @@ class AsResponse(TranslatedReply):
     def _head(self) -> Fields:
         asked = self._request.original
         head = {
-            key: usual if asked.get(key) is None else asked[key] for key, usual in _ECHOED.items()
+            key: usual if asked.get(key) is None else asked[key] for key, usual in ECHOED.items()
         }
         reasoning = (
             asked.get("reasoning") and {"effort": None, "summary": None} | asked["reasoning"]

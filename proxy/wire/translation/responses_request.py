@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import TypedDict
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from proxy.wire.translation.chat_request import (
     Untranslatable,
     no_form_for,
 )
+from proxy.wire.translation.reply import ECHOED
 
 _SERVERS_OWN = re.compile(r"web_search|file_search|code_interpreter|image_generation|mcp$")
 _KEPT_BY_THE_SERVER = ("previous_response_id", "conversation", "background", "prompt")
@@ -32,8 +34,26 @@ _converted_tools = CacheByText[ChatTools]()
 Names = Mapping[tuple[str, str], str]  # a tool's name in chat, by its namespace and its own name
 
 
+class _Item(TypedDict, total=False):
+    type: Json
+    role: Json
+    content: Json
+    summary: Json
+    call_id: Json
+    name: Json
+    namespace: Json
+    arguments: Json
+    input: Json
+    output: Raw
+
+
+_read = chat.request_reader(
+    *_KEPT_BY_THE_SERVER, *ECHOED, "reasoning", "text", input=str | list[_Item] | None
+)
+
+
 def to_chat(source: Editor, style: ChatStyle) -> ChatRequest:
-    request = source.fields_but_tools()
+    request = _read(source.body)
     for key in filter(request.get, _KEPT_BY_THE_SERVER):
         raise Untranslatable(f"`{key}`, which needs what a server has stored")
     tools = _converted_tools.get(source.raw_tools, style, lambda: _tools(source, style))
@@ -133,7 +153,9 @@ def _messages(items: Sequence[Fields], names: Names, style: ChatStyle) -> Iterat
         if role == "assistant":
             yield _turn(list(group), names)
         elif role == "tool":
-            answers = [(item["call_id"], _content(item["output"])) for item in group]
+            answers = [
+                (item["call_id"], _content(chat.string_or_parsed(item["output"]))) for item in group
+            ]
             yield from chat.results(answers, style)
         else:
             for item in group:
@@ -172,12 +194,13 @@ def _call(item: Fields, names: Names) -> Fields:
 def _parts_of(item: Fields) -> list[Fields]:
     if (item.get("type") or "message") != "message":
         return [chat.note_for(item["type"])]
-    content = _content(item["content"])
+    content: str | list[Fields] = _content(item["content"])
     return [chat.text(content)] if isinstance(content, str) else content
 
 
-def _content(content: Json) -> str | list[Fields]:
-    if isinstance(content, str):
+def _content(content: Json) -> Json:
+    """A string, perhaps still `Raw`, or a list of chat's parts."""
+    if isinstance(content, str | Raw):
         return content
     return [_part_if_any(part) or chat.note_for(part["type"]) for part in content]
 

@@ -3,6 +3,7 @@
 import json
 import ssl
 from dataclasses import dataclass
+from functools import cached_property
 
 import anthropic
 import ollama
@@ -11,6 +12,7 @@ import openai
 from tests.support.backend import PROMPT
 
 ERRORS = (openai.APIError, anthropic.APIError, ollama.ResponseError)
+_KEYS = {"api_key": "sk-test", "max_retries": 0}
 _NO_CA = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the system's takes longer than a test
 
 
@@ -30,18 +32,32 @@ class Got:
 
 
 class Clients:
+    """Each SDK is set up when it is first used, since most tests need only one."""
+
     def __init__(self, url):
-        keys = {"api_key": "sk-test", "max_retries": 0}
+        self._url, self._opened = url, []
+
+    @cached_property
+    def openai(self):
         http = openai.DefaultAsyncHttpxClient(verify=_NO_CA)
-        self.openai = openai.AsyncOpenAI(base_url=f"{url}/v1", http_client=http, **keys)
+        return self._open(openai.AsyncOpenAI(base_url=f"{self._url}/v1", http_client=http, **_KEYS))
+
+    @cached_property
+    def anthropic(self):
         http = anthropic.DefaultAsyncHttpxClient(verify=_NO_CA)
-        self.anthropic = anthropic.AsyncAnthropic(base_url=url, http_client=http, **keys)
-        self.ollama = ollama.AsyncClient(url, verify=_NO_CA)
+        return self._open(anthropic.AsyncAnthropic(base_url=self._url, http_client=http, **_KEYS))
+
+    @cached_property
+    def ollama(self):
+        return self._open(ollama.AsyncClient(self._url, verify=_NO_CA))
+
+    def _open(self, client):
+        self._opened.append(client)
+        return client
 
     async def close(self):
-        await self.openai.close()
-        await self.anthropic.close()
-        await self.ollama.close()
+        for client in self._opened:
+            await client.close()
 
     async def ask(self, protocol, stream, tools, model="m", **more):
         user = [{"role": "user", "content": PROMPT}]
@@ -50,17 +66,16 @@ class Clients:
         )
 
     async def _chat(self, stream, tools, model, history, more):
-        chat, fields = self.openai.chat.completions, {"model": model, "messages": history, **more}
+        chat, fields = self.openai.chat.completions, _as_it_is(more, messages=history, tools=tools)
+        fields |= {"model": model, "messages": []}
         if stream:
             usage = {"include_usage": True}
             state = openai.lib.streaming.chat.ChatCompletionStreamState()
-            async for chunk in await chat.create(
-                **fields, tools=tools, stream=True, stream_options=usage
-            ):
+            async for chunk in await chat.create(**fields, stream=True, stream_options=usage):
                 state.handle_chunk(chunk)
             reply = state.current_completion_snapshot
         else:
-            reply = await chat.create(**fields, tools=tools)
+            reply = await chat.create(**fields)
         message = reply.choices[0].message
         calls = message.tool_calls or []
         assert len({call.id for call in calls} - {None, ""}) == len(calls)
@@ -74,7 +89,9 @@ class Clients:
         tools = [{"input_schema": each.pop("parameters", {}), **each} for each in functions]
         if isinstance(choice := more.get("tool_choice"), str):
             more["tool_choice"] = {"type": {"required": "any"}.get(choice, choice)}
-        fields = {"model": model, "messages": history, "tools": tools, "max_tokens": 999, **more}
+        fields = {"model": model, "messages": [], "max_tokens": 999} | _as_it_is(
+            more, messages=history, tools=tools
+        )
         if stream:
             async with self.anthropic.messages.stream(**fields) as events:
                 reply = await events.get_final_message()
@@ -88,7 +105,7 @@ class Clients:
 
     async def _responses(self, stream, tools, model, history, more):
         tools = [{"type": "function", **tool["function"]} for tool in tools]
-        fields = {"model": model, "input": history, "tools": tools, **more}
+        fields = {"model": model, "input": []} | _as_it_is(more, input=history, tools=tools)
         if stream:
             async with self.openai.responses.stream(**fields) as accumulator:
                 events = [event async for event in accumulator]
@@ -120,6 +137,11 @@ class Clients:
         return Got(
             text, calls, finish, *_counts(lines[-1], "eval_count", "prompt_eval_count"), lines
         )
+
+
+def _as_it_is(options, **fields):
+    """An SDK would walk these fields by their types, which takes longer than the request does."""
+    return options | {"extra_body": fields | options.get("extra_body", {})}
 
 
 def _counts(usage, *names):

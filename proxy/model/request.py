@@ -56,7 +56,6 @@ class Request(Struct, frozen=True, gc=False):
     stored: bool = False  # later requests may build on the server's copy of this one
     may_be_stored: bool = False  # it does not forbid that, and the protocol's default is to store
     after_tool_result: bool = False
-    has_developer_messages: bool = False
     call_ids: Sequence[object] = ()  # those of the earlier calls
     has_broken_calls: bool = False  # some earlier call's arguments may be no object
     repeats_a_call: bool = False  # the last `EQUAL_CALLS` have the same arguments

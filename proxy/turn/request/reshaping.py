@@ -62,7 +62,7 @@ def history_arguments(context: TurnContext, _: str) -> Reshape:
 
 
 def _drops_developer_messages(context: TurnContext) -> bool:
-    return context.server.developer_role == "dropped" and context.request.has_developer_messages
+    return context.server.developer_role == "dropped" and b'"developer"' in context.body
 
 
 @MENDS.rule(

@@ -107,7 +107,6 @@ class ChatEditor(Editor):
             formatted=fields.response_format not in (None, {"type": "text"}),
             hides_reasoning=fields.include_reasoning is False,
             after_tool_result=ends_in_a_result(fields.messages),
-            has_developer_messages="developer" in [entry.role for entry in fields.messages],
             call_ids=call_ids,
             has_broken_calls=not rawjson.are_objects(earlier),
             repeats_a_call=ends_in_equals(earlier),

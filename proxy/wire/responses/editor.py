@@ -88,7 +88,6 @@ def _call(item: Json) -> ToolCall:
 
 class _Item(Struct, gc=False):
     type: Json = None
-    role: Json = None
     call_id: Json = None
     arguments: Json = None
     tools: Raw = rawjson.NULL
@@ -129,7 +128,6 @@ class ResponsesEditor(Editor):
             builds_on=str(fields.previous_response_id or ""),
             stored=bool(fields.previous_response_id if fields.store is None else fields.store),
             may_be_stored=fields.store is not False,
-            has_developer_messages="developer" in [item.role for item in history],
             call_ids=[item.call_id for item in calls],
             after_tool_result=bool(history) and str(history[-1].type).endswith("_output"),
             has_broken_calls=not rawjson.are_objects(earlier),

@@ -14,7 +14,7 @@ from yarl import URL
 from bench.processes import toolmend
 from tests.support.suite import tool
 
-LIMIT = 1500
+LIMIT = 4000  # tokens. A loop is stopped only once it covers 8,000 characters
 READ = tool("read", {"type": "object", "properties": {"path": {"type": "string"}}})
 PROMPTS = (
     "List every file that a large Python project should have.",

@@ -38,8 +38,9 @@ from proxy.upstream.headers import REWRITTEN, end_to_end
 from proxy.wire.decoder import error_in_body
 
 log = logging.getLogger("toolmend")
-# The SDKs send a request again after these statuses, and after any 5xx. They do so twice.
-_RETRIED_STATUSES = (408, 409, 429)
+# The SDKs send a request again after these statuses, twice. They do so after a 500 too, but that
+# is seldom passing, and each try has then taken most of a minute.
+_RETRIED_STATUSES = (408, 409, 429, 502, 503, 504)
 _RETRY_PAUSES = (0.5, 1)  # in seconds, unless the backend asks for another
 _LONGEST_PAUSE = 60
 
@@ -337,8 +338,7 @@ class Exchange:
 
 def _would_be_retried(sent: Whole) -> bool:
     status, advice = sent.upstream.status, sent.upstream.headers.get("x-should-retry")
-    may_pass = status in _RETRIED_STATUSES or status >= 500
-    return may_pass and advice != "false" and not is_parser_error(sent.error)
+    return status in _RETRIED_STATUSES and advice != "false"
 
 
 def asked_pause(headers: Mapping[str, str]) -> int:

@@ -414,7 +414,7 @@ async def test_a_route_that_is_missing_after_the_stream_has_opened(start, backen
     assert (await rig.ask((protocol, True))).calls == SEVEN
 
 
-@pytest.mark.parametrize(("status", "requests"), [(429, 2), (503, 2), (400, 1)])
+@pytest.mark.parametrize(("status", "requests"), [(429, 2), (503, 2), (500, 1), (400, 1)])
 async def test_a_late_error_is_retried_as_the_sdk_would_have(start, backend, status, requests):
     backend.will(late(fails(status, {"error": {"message": "Not now."}})), GOOD)
     rig = await start(heartbeat=0.03, patience=0.03)

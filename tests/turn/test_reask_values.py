@@ -147,3 +147,21 @@ async def test_after_nothing_said_the_last_call_does_not_run_again(
     history += [{"role": "user", "content": "Once more."}] * (last_role == "user")
     backend.will(says("", reasoning="It is paid, so there is no more to do."), reply(*again))
     assert (await rig.ask(tools=TOOLS, history=history)).all_calls == delivered
+
+
+@pytest.mark.parametrize(
+    ("refused", "outcome"),
+    [
+        ('{"label": "tea"}', "reasked"),
+        ('{"label": "eggs"}', "refused"),
+        ('{"label": "tea", "seconds": 90}', "refused"),
+        ("{}", "refused"),
+    ],
+)
+async def test_a_refused_call_may_go_only_if_it_is_a_stub_of_another(
+    rig, backend, refused, outcome
+):
+    tea = '{"minutes": 7, "label": "tea"}'
+    backend.will(calls(tea, refused), calls(tea))
+    got = await rig.ask()
+    assert (got.calls, got.raw.toolmend["outcome"]) == ([("set_timer", json.loads(tea))], outcome)

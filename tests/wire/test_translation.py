@@ -369,6 +369,12 @@ async def test_a_translated_response_has_every_field_of_the_sdks_type(chat, back
         assert [item.status for item in raw.output] == ["completed"] * 3
 
 
+async def test_a_translated_response_stream_ends_as_open_responses_demands(chat):
+    body = {"model": "m", "input": "Go.", "stream": True}
+    async with chat.http.post("/v1/responses", json=body) as response:
+        assert (await response.text()).endswith("}\n\ndata: [DONE]\n\n")
+
+
 async def test_a_404_on_every_route_is_not_remembered(rig, backend):
     backend.will(fails(404, b"404 page not found"))
     with pytest.raises(ERRORS):

@@ -42,7 +42,7 @@ def with_siblings(context: TurnContext, before: Verdict, new: Verdict) -> Verdic
 
     Each new call replaces the nearest old one of its tool. Then:
 
-    - If every refused call was replaced, the other valid calls stay in their places.
+    - If every refused call was replaced, or was only a stub of a new call, the other valid calls stay in their places.
     - If not, and the answer only repeats valid calls, the refusal stands.
     - If not, and it makes other calls, the model has changed its plan, and its answer stands alone.
     """
@@ -51,6 +51,9 @@ def with_siblings(context: TurnContext, before: Verdict, new: Verdict) -> Verdic
         list(map(_compared, new.judged)),
     )
     replacements = _paired(context, old, fresh)
+    if stubs := [c for at, c in enumerate(old) if at not in replacements and _is_a_stub(c, fresh)]:
+        old = [call for call in old if not any(call is stub for stub in stubs)]
+        replacements = _paired(context, old, fresh)
     left = [call for place, call in enumerate(old) if place not in replacements]
     if not any(call.judged or not call.is_valid for call in left):
         return new
@@ -65,6 +68,19 @@ def with_siblings(context: TurnContext, before: Verdict, new: Verdict) -> Verdic
         return replace(new, rules=(*new.rules, rules.CHANGED_PLAN)) if is_a_change else new
     merged = replace(new, judged=tuple(_in_their_places(old, fresh, replacements)))
     return replace(merged, problem=new.problem or before.problem) if is_unmended else merged
+
+
+def _is_a_stub(refused: _Call, new: Sequence[_Call]) -> bool:
+    """Whether a refused call said nothing that one of the new calls does not say too.
+
+    Beside read(path="a", limit=40), read(limit=40) may be an unfinished copy. If the model is told
+    that it lacks a path, and answers with the first call alone, that is its correction.
+    """
+    written = None if refused.is_valid else strict_object(refused.written)
+    if not written or written.keys() != refused.values.keys():
+        return False
+    others = (call.values for call in new if call.is_valid and call.tool == refused.tool)
+    return any(all(k in each and same(v, each[k]) for k, v in written.items()) for each in others)
 
 
 def _in_their_places(

@@ -185,6 +185,11 @@ class AsMessage(TranslatedReply):
 
 
 class AsResponse(TranslatedReply):
+    def close(self, conclusion: Deliver) -> bytes:
+        """The Open Responses specification ends a stream with this line, and OpenAI's SDKs take
+        it."""
+        return super().close(conclusion) + b"data: [DONE]\n\n"
+
     def _head(self) -> Fields:
         asked = self._request.original
         head = {

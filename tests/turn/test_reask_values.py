@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.backend import says
+from tests.support.backend import calls, says
 from tests.support.suite import tool
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

@@ -42,7 +42,8 @@ def with_siblings(context: TurnContext, before: Verdict, new: Verdict) -> Verdic
 
     Each new call replaces the nearest old one of its tool. Then:
 
-    - If every refused call was replaced, or was only a stub of a new call, the other valid calls stay in their places.
+    - If every refused call was replaced, or was only a stub of a new call, the other valid calls
+      stay in their places.
     - If not, and the answer only repeats valid calls, the refusal stands.
     - If not, and it makes other calls, the model has changed its plan, and its answer stands alone.
     """

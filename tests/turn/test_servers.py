@@ -258,6 +258,26 @@ async def test_constrain_forces_one_tool_where_that_is_surest(
     assert (forced["tool_choice"], "label" in str(forced["tools"])) == (choice, False)
 
 
+@pytest.mark.parametrize(
+    ("raw", "is_tidied", "delivered"),
+    [
+        ('{"minutes": 7}<|eot_id|>', False, SEVEN),
+        ('{"minutes": 7}<|eot_id|>', True, []),
+        ('{"minutes": 7', False, []),
+    ],
+)
+async def test_a_forced_answer_that_the_parser_drops_is_read_in_the_raw_text(
+    start, backend, raw, is_tidied, delivered
+):
+    row = {"tokens": [1] * 10, "detokenized": raw}
+    as_vllm(backend, row, lambda text: text.replace(" .", ".") if is_tidied else text)
+    dropped = json.loads(wire.chat(says(""), {}))
+    dropped["choices"][0]["token_ids"] = row["tokens"]
+    backend.will(calls('{"minutes": "soon"}'), fails(200, dropped))
+    rig = await start("defaults: {constrain: true, retries: 1}")
+    assert (await rig.ask()).calls == delivered
+
+
 async def test_constrain_is_skipped_where_nothing_forces(start, backend):
     backend.is_a("library")
     backend.will(BAD, GOOD)

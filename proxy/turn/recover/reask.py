@@ -171,7 +171,7 @@ class Reasker:
     def _verdict(self, answer: Answer, form: _Form) -> Verdict:
         verdict = judge(self._context, answer, answer.replies[0])
         if form.narrowing:
-            verdict = form.narrowing.merged(self._context, verdict)
+            verdict = form.narrowing.merged(self._context, answer, verdict)
         verdict = without_invented_values(self._context, self._first, verdict)
         if self._first.doubt and self._first.doubt.rule is rules.NOTHING_SAID:
             verdict = _without_finished_calls(self._context, verdict)

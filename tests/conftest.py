@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import shutil
 import signal
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from proxy.config.profile_file import ProfileFile
 from proxy.model.settings import Settings
 from proxy.server.app import Proxy, serving
 from proxy.server.process import listen
+from proxy.telemetry.batch import Batch
+from proxy.telemetry.store import Store
 from tests.support.backend import PROMPT, PROTOCOLS, TIMER, Backend
 
 hypothesis_settings.register_profile(
@@ -95,8 +98,17 @@ class Rig:
             return await (response.text() if route == "metrics" else response.json())
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """To copy this is quicker than to let each test's proxy create its tables."""
+    path = tmp_path_factory.mktemp("empty") / "store.db"
+    with contextlib.closing(Store(path, retention_days=1)) as store:
+        assert store.write(Batch())
+    return path
+
+
 @pytest.fixture
-def start(backend, cleanup, tmp_path):
+def start(backend, cleanup, tmp_path, empty_store):
     """Start the proxy in this process, in front of `backend`, with these profiles and settings."""
     # Late, because the SDKs take seconds to import, and xdist's controller needs none.
     from tests.support.clients import Clients
@@ -104,6 +116,8 @@ def start(backend, cleanup, tmp_path):
     async def start(profiles="", upstream=None, **fields):
         path = tmp_path / "profiles.yaml"
         path.write_text(profiles)
+        if "store" not in fields and not (tmp_path / "store.db").exists():
+            shutil.copy(empty_store, tmp_path)
         settings = Settings(**{"store": tmp_path / "store.db", "drain_timeout": 0.2, **fields})
         listener = listen("127.0.0.1", 0)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

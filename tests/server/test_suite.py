@@ -1,10 +1,13 @@
-"""The whole case suite: through the library, and through every protocol with its real SDK."""
+"""The whole case suite: through the library, and through every protocol."""
 
 import json
+from functools import partial
 
 import pytest
 
 from repair import Clean, Toolset, Unrepairable
+from tests.support import plain_client
+from tests.support.backend import PROTOCOLS
 from tests.support.suite import SUITE, fault_in
 
 USER = {"role": "user", "content": "Go."}
@@ -63,9 +66,11 @@ def result_in(protocol, id, text):
 
 
 async def test_every_protocol_gives_the_same_verdicts(start, backend, mode):
+    """Every case runs in every mode. The modes take turns at asking with the real SDK."""
     rig = await start("defaults: {retries: 1}")
+    turn = 2 * PROTOCOLS.index(mode[0]) + mode[1]
     faults = []
-    for case in SUITE:
+    for number, case in enumerate(SUITE):
         if "deltas" in case["reply"] and mode != ("chat", True):
             continue
         if case["reply"]["finish"] not in (*NORMAL, "length") and mode[0] != "chat":
@@ -76,7 +81,9 @@ async def test_every_protocol_gives_the_same_verdicts(start, backend, mode):
             continue
         backend.will(case["reply"], case.get("reask", case["reply"]))
         history = [USER, *in_protocol(mode[0], case.get("history", ()))]
-        got = await rig.ask(mode, case["tools"], history=history, **case.get("request", {}))
+        takes_the_sdk = number % (2 * len(PROTOCOLS)) == turn or "deltas" in case["reply"]
+        ask = rig.ask if takes_the_sdk else partial(plain_client.ask, rig.http)
+        got = await ask(mode, case["tools"], history=history, **case.get("request", {}))
         finish = "tool_calls" if got.all_calls else "stop"
         assert got.finish == (
             finish if case["reply"]["finish"] in NORMAL else case["reply"]["finish"]

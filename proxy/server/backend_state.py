@@ -39,6 +39,7 @@ _PASSING_STATUSES = (401, 403, 429, 502, 503, 504)
 _LESSON_SECONDS = 3600  # a model may be replaced under its name
 _MAX_ENTRIES = 4096  # models, and replaced responses
 _MAX_VARIANTS = 64  # for one model: sets of tools, and spellings of a path
+_NO_SUCH_RESPONSE = "/v1/responses/resp_toolmend"
 _SPACED = "git add . && ls ./a , b"
 _NO_DETOKENIZE: frozenset[Extra] = frozenset({Peek("token ids")})
 
@@ -123,7 +124,7 @@ class BackendState:
             backend.has_answered |= backend.asking is not None  # it is slow, so wait no more
         elif time.monotonic() - backend.asked_at > _FRESH_SECONDS:
             self.ask(profile, headers)
-        return servers.BY_NAME.get(profile.server) or backend.by_model.get(model, backend.usual)
+        return servers.named_or(profile.server, backend.by_model.get(model, backend.usual))
 
     def ask(self, profile: Profile, headers: Mapping[str, str]) -> asyncio.Task[None]:
         """Fetch the list of models in the background, with any credentials that `headers` has."""
@@ -211,20 +212,37 @@ class BackendState:
             async with asyncio.timeout(_PROBE_SECONDS):
                 headers = CIMultiDict(credentials)
                 status, body = await self._backends.fetch(profile, "/v1/models", headers)
+            listed = servers_of(listings_in(body) or ())
+            usual = servers.usual_among(listed.values())
+            if await self._has_no_store(usual, profile, headers):
+                usual = servers.storing_nothing(usual)
+                listed = dict.fromkeys(listed, usual)
         except (ApiError, TimeoutError):
             return
         finally:
             backend.asking = None
         # At start-up we have no client's key, so after a refusal the first client asks again.
         backend.has_answered = for_a_client or status == 200
-        if listed := servers_of(listings_in(body) or ()):
-            usual = servers.usual_among(listed.values())
+        if listed:
             if usual is not backend.usual:
                 log.info("%s is %s", shown(profile.upstream), usual.name)
             known = {model: server for model, server in listed.items() if server is not UNKNOWN}
             # A gateway's list names no server, so what its replies have shown is kept.
             backend.by_model = {**backend.by_model, **known} if usual is UNKNOWN else {}
             backend.usual, backend.is_a_gateway = usual, not known
+
+    async def _has_no_store(
+        self, server: Server, profile: Profile, headers: CIMultiDict[str]
+    ) -> bool:
+        """Whether the server says so. A Responses request then loses nothing by a translation."""
+        if not server.without_a_store:
+            return False
+        try:
+            async with asyncio.timeout(_FIRST_WAIT_SECONDS):
+                _, body = await self._backends.fetch(profile, _NO_SUCH_RESPONSE, headers)
+        except (ApiError, TimeoutError):
+            return False
+        return server.without_a_store.encode() in body
 
 
 def servers_of(listings: Iterable[Listing]) -> dict[str, Server]:

@@ -85,7 +85,7 @@ class Backend:
         self.script, self.seen = [says("Hi")], []
         # Answers to the proxy's own requests, which are not part of the script.
         self.own, self.asked = {"/v1/models": fails(404, {})}, []
-        self.own["/tokenize"] = fails(404, {})
+        self.own |= dict.fromkeys(("/tokenize", "/v1/responses/resp_toolmend"), fails(404, {}))
         self.own |= dict.fromkeys(("/v1/messages", "/v1/responses"), fails(400, {}))
 
     def is_a(self, owner, model="m"):

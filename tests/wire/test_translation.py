@@ -148,6 +148,24 @@ async def test_which_requests_are_translated(start, backend, owner, route, field
     assert routes(backend)[0] == (CHAT if is_translated else f"/v1/{route}")
 
 
+@pytest.mark.parametrize("profiles", ["", "defaults: {server: sglang}"])
+@pytest.mark.parametrize(
+    ("status", "words", "route"),
+    [
+        (400, "Response store is disabled. Stateful Responses require a flag.", CHAT),
+        (404, "Response with id 'resp_toolmend' not found.", "/v1/responses"),
+        (401, "Unauthorized", "/v1/responses"),
+    ],
+)
+async def test_sglang_is_spoken_to_in_chat_only_if_it_says_that_it_stores_nothing(
+    start, backend, profiles, status, words, route
+):
+    backend.is_a("sglang")
+    backend.own["/v1/responses/resp_toolmend"] = fails(status, {"error": {"message": words}})
+    await (await start(profiles)).ask(("responses", False))
+    assert routes(backend)[0] == route
+
+
 @pytest.mark.parametrize(
     "error",
     [

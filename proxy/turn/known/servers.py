@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from typing import Literal
 
 from proxy.model.errors import BackendError
@@ -42,6 +42,8 @@ class Server:
     lost_tools: frozenset[str] = frozenset()  # the forms that its Responses route does not offer
     developer_role: Literal["read", "dropped"] = "read"
     stored_responses: Literal["may be kept", "refused", "ignored"] = "may be kept"
+    # What it says, when it is asked for a stored response, if it was started without a store.
+    without_a_store: str = ""
     default_limit: Literal["the window", "may be low"] = "the window"  # on a reply's tokens
     chat_style: ChatStyle = _USUAL_STYLE  # for a translation of Messages or Responses
 
@@ -95,6 +97,7 @@ SGLANG = Server(
     "misreads",
     "every request",
     "named tool",
+    without_a_store="Response store is disabled",
     chat_style=ChatStyle(
         late_system="in the last message", tool_references="as parts", thinking="by a switch"
     ),
@@ -145,6 +148,18 @@ _LM_STUDIOS_ENGINE = "predict stream returned an error"  # its parser's errors c
 
 def by_owner(owner: str) -> Server:
     return next((server for server in SERVERS if owner and server.owner == owner), UNKNOWN)
+
+
+@cache
+def storing_nothing(server: Server) -> Server:
+    """The row for a server that has said that it has no store for responses."""
+    return replace(server, stored_responses="refused")
+
+
+def named_or(name: str, found: Server) -> Server:
+    """The server that a profile names. If that is the one found, we keep what it has told us."""
+    named = BY_NAME.get(name, found)
+    return found if named.name == found.name else named
 
 
 def usual_among(listed: Iterable[Server]) -> Server:

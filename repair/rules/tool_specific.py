@@ -18,6 +18,10 @@ _ESCAPE = re.compile(r"\\(.)")
 _DRIVE_PATH = re.compile(r"(?<![A-Za-z0-9\\])[A-Za-z]:\\")
 # src\test and lib\new\readme.md are paths, but a\nb\nc is three lines.
 _RELATIVE_PATH = re.compile(r"[\w.]\\(?:[trbf][a-z]|n[a-z][\w\-\\]{0,256}+\.[a-zA-Z]\w{0,4}\b)")
+# "Read src\new\notes first" names a folder: one word of a sentence holds all the backslashes.
+_FOLDER_IN_A_SENTENCE = re.compile(
+    r"\A(?=[^ ]*+ )[^\\]++(?<=\w)(?:\\n[a-z]{2}[\w.\-]*+){2,}+[^\\]*+\Z"
+)
 _LONE_ESCAPE = re.compile(r"(?:^| )\\[nrtbf\\](?: |$)")
 _MAX_UTF16_UNITS = 1 << 20
 
@@ -35,7 +39,7 @@ def unescape(value: str, site: Site) -> Json:
     decoded = _decoded(value)
     if decoded is None or _decoded(decoded) is not None:
         return NO
-    signs = (_DRIVE_PATH, _RELATIVE_PATH, _LONE_ESCAPE)
+    signs = (_DRIVE_PATH, _RELATIVE_PATH, _FOLDER_IN_A_SENTENCE, _LONE_ESCAPE)
     return NO if any(sign.search(value) for sign in signs) else decoded
 
 

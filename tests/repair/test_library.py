@@ -158,11 +158,22 @@ def test_a_posture_adds_aliases_and_tool_repairs():
         "a\\nb\\nc" + "x" * (1 << 20),
         r"Delete src\test\new",
         r"See lib\new\notes.md",
+        r"Read src\new\notes first",
+        r"app\node_modules\next is too big",
     ],
     ids=len,
 )
 def test_task_leaves_mentioned_escapes_and_long_text(value):
     assert isinstance(run({"task": TEXT}, json.dumps({"task": value}), name="task"), Clean)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [r"one\ntwo\nthree", r"line one\nline two\nline three", r"Do this:\nbuild\ntest"],
+)
+def test_task_decodes_lines_that_only_resemble_a_path(value):
+    outcome = run({"task": TEXT}, json.dumps({"task": value}), name="task")
+    assert json.loads(text_of(outcome)) == {"task": value.replace("\\n", "\n")}
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ def after_two_minutes(first, then):
     return handler
 
 
+@pytest.mark.timeout(400)  # the usual limit is shorter than the silence
 @pytest.mark.parametrize("ending", ["a call", "an error"])
 async def test_every_client_outlasts_two_silent_minutes(start, new_backend, tmp_path, ending):
     """All wait side by side."""

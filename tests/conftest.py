@@ -17,7 +17,7 @@ from proxy.server.app import Proxy, serving
 from proxy.server.process import listen
 from proxy.telemetry.batch import Batch
 from proxy.telemetry.store import Store
-from tests.support.backend import PROMPT, PROTOCOLS, TIMER, Backend
+from tests.support.backend import MODES, PROMPT, TIMER, Backend
 
 hypothesis_settings.register_profile(
     "quick", max_examples=150, derandomize=True, deadline=None, database=None
@@ -137,7 +137,7 @@ async def rig(start):
 
 
 @pytest.fixture(
-    params=[(protocol, stream) for protocol in PROTOCOLS for stream in (False, True)],
+    params=MODES,
     ids=lambda mode: f"{mode[0]}-{'streamed' if mode[1] else 'plain'}",
 )
 def mode(request):

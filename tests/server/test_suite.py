@@ -7,7 +7,7 @@ import pytest
 
 from repair import Clean, Toolset, Unrepairable
 from tests.support import plain_client
-from tests.support.backend import PROTOCOLS
+from tests.support.backend import MODES
 from tests.support.suite import SUITE, fault_in
 
 USER = {"role": "user", "content": "Go."}
@@ -65,23 +65,28 @@ def result_in(protocol, id, text):
     return {"role": "user", "content": [block]}
 
 
+def can_carry(mode, case):
+    protocol, reply = mode[0], case["reply"]
+    if "deltas" in reply:
+        return mode == ("chat", True)
+    if reply["finish"] not in (*NORMAL, "length"):
+        return protocol == "chat"
+    if protocol == "ollama":  # it has no tool_choice
+        return "request" not in case
+    return protocol != "messages" or "parallel_tool_calls" not in case.get("request", {})
+
+
 async def test_every_protocol_gives_the_same_verdicts(start, backend, mode):
-    """Every case runs in every mode. The modes take turns at asking with the real SDK."""
+    """A case runs in every mode that can carry it, and in one of those with the real SDK."""
     rig = await start("defaults: {retries: 1}")
-    turn = 2 * PROTOCOLS.index(mode[0]) + mode[1]
     faults = []
     for number, case in enumerate(SUITE):
-        if "deltas" in case["reply"] and mode != ("chat", True):
-            continue
-        if case["reply"]["finish"] not in (*NORMAL, "length") and mode[0] != "chat":
-            continue
-        if "request" in case and mode[0] == "ollama":  # it has no tool_choice
-            continue
-        if "parallel_tool_calls" in case.get("request", {}) and mode[0] == "messages":
+        modes = [each for each in MODES if can_carry(each, case)]
+        if mode not in modes:
             continue
         backend.will(case["reply"], case.get("reask", case["reply"]))
         history = [USER, *in_protocol(mode[0], case.get("history", ()))]
-        takes_the_sdk = number % (2 * len(PROTOCOLS)) == turn or "deltas" in case["reply"]
+        takes_the_sdk = mode == modes[number % len(modes)]
         ask = rig.ask if takes_the_sdk else partial(plain_client.ask, rig.http)
         got = await ask(mode, case["tools"], history=history, **case.get("request", {}))
         finish = "tool_calls" if got.all_calls else "stop"

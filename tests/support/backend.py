@@ -21,6 +21,7 @@ TIMER = tool(
 PROMPT = "Go. It takes 7 minutes, or 8."
 SEVEN = [("set_timer", {"minutes": 7})]
 PROTOCOLS = ("chat", "messages", "responses", "ollama")
+MODES = [(protocol, stream) for protocol in PROTOCOLS for stream in (False, True)]
 
 
 def calls(*arguments, name="set_timer", **reply):

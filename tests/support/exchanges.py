@@ -99,7 +99,8 @@ def _check_copies(events, final):
     assert added == list(range(len(final.output)))
     for index, item in enumerate(final.output):
         own = [event for event in events if getattr(event, "output_index", None) == index]
-        assert {getattr(event, "item_id", None) for event in own} <= {item.id, None}
+        inside = [event for event in own if not event.type.startswith("response.output_item.")]
+        assert {event.item_id for event in inside} <= {item.id}
         joined = "".join(event.delta for event in own if event.type.endswith(".delta"))
         if item.type == "function_call":
             assert joined == own[-2].arguments == own[-1].item.arguments == item.arguments

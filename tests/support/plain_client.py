@@ -4,8 +4,9 @@ import json
 import re
 
 from tests.support import exchanges, wire
+from tests.support.backend import PROTOCOLS
 
-_PATHS = dict(zip(("chat", "messages", "responses", "ollama"), wire.BY_PATH, strict=True))
+_PATHS = dict(zip(PROTOCOLS, wire.BY_PATH, strict=True))
 
 
 class Fields(dict):

@@ -25,7 +25,7 @@ TOOLS = [
     taking("label", labels={"type": "array", "items": TEXT}),
     taking("rate", level={"enum": ["low", "high"]}),
 ]
-PROMPT = "In /work/shop, issue #1,204 is about src/a.py. Zoë (zoe@shop.test) wants twelve."
+PROMPT = "In /srv/shop, ticket #1,204 is about src/a.py. Zoë (zoe@shop.test) wants twelve."
 ASKED = [{"role": "user", "content": PROMPT}]
 
 
@@ -72,7 +72,7 @@ async def test_if_it_is_made_up_again_the_coaching_says_to_ask(rig, backend, mod
         ("close", {"issue": "98765"}, {"number": 98765}),
         ("mail", {"body": "Hi."}, {"to": "Zoe@shop.test", "body": "Hi."}),
         ("mail", {"to": "a@b"}, {"to": "a@b", "body": "Done"}),
-        ("read", {}, {"path": "/work/shop/src/a.py"}),
+        ("read", {}, {"path": "/srv/shop/src/a.py"}),
         ("read", {}, {"path": "."}),
         ("write", {"path": "a"}, {"path": "a", "content": "<br>"}),
         ("bash", {}, {"command": "uptime", "timeout": 99}),

@@ -98,9 +98,12 @@ def _judge(
     if (tool := tools.get(name)) and type(arguments) is str and ending != "length":
         schema, value = tool.schema(posture), strict_object(arguments)
         valid = value is not None and schema.accepts(value, arguments)
-        is_plain = valid and not tool_specific.covers(name, posture)
-        is_plain = is_plain and not markup.suspected(arguments, value)
-        if is_plain and schema.validators.fits_closed(value):
+        if (
+            valid
+            and not tool_specific.covers(name, posture)
+            and not markup.suspected(arguments, value)
+            and schema.validators.fits_closed(value)
+        ):
             return Clean((Call(name, arguments),))  # the path of most calls: no step could apply
 
     texts = _read_once(seen)

@@ -216,7 +216,6 @@ class BackendState:
             usual = servers.usual_among(listed.values())
             if await self._has_no_store(usual, profile, headers):
                 usual = servers.storing_nothing(usual)
-                listed = dict.fromkeys(listed, usual)
         except (ApiError, TimeoutError):
             return
         finally:
